@@ -1,0 +1,52 @@
+"""Where a tensor is said to be. The tag sits on the storage, so views and `.data` share it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import torch
+
+Memory = Literal["device", "pinned", "pageable"]
+
+_TAG = "_synccount_memory"
+
+
+def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
+    with torch._C.DisableTorchFunction():
+        try:
+            return tensor.untyped_storage()
+        except NotImplementedError:  # Sparse tensors have none.
+            return None
+
+
+def memory_of(tensor: torch.Tensor) -> Memory:
+    memory: Memory = getattr(storage_of(tensor), _TAG, "pageable")
+    return memory
+
+
+def on_device(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and memory_of(value) == "device"
+
+
+def place(tensor: torch.Tensor, memory: Memory) -> torch.Tensor:
+    if (storage := storage_of(tensor)) is None:
+        raise NotImplementedError(f"The simulated device cannot hold {tensor.layout} tensors.")
+    setattr(storage, _TAG, memory)
+    return tensor
+
+
+def tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from tensors_in(value)
+        elif isinstance(value, dict):
+            yield from tensors_in(value.values())
+
+
+def place_results(result: object, inputs: list[torch.Tensor]) -> None:
+    """Put what an operation returned on the device, except for views of its inputs."""
+    known = {id(storage_of(tensor)) for tensor in inputs}
+    for tensor in tensors_in([result]):
+        if id(storage_of(tensor)) not in known:
+            place(tensor, "device")

@@ -1,0 +1,156 @@
+"""The table: how often each ATen operator blocks the host when it runs on CUDA.
+
+Sources are paths in PyTorch's repository, under aten/src/ATen/native unless they start with a top folder.
+The table comes from reading them; an operator that is not here makes a count raise.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from synccount.simulated.residency import on_device
+
+Arguments = Mapping[str, Any]
+"""An operator's arguments by their names in its schema; defaults are left out."""
+
+OLDEST = (2, 8)
+
+
+@dataclass(frozen=True)
+class Rule:
+    ops: str
+    """Names with spaces between. A name covers every overload and the in-place form."""
+    syncs: int | Callable[[Arguments], int | None]
+    """None from a function means that this use of the operator is unknown."""
+    source: str
+    since: tuple[int, int] = OLDEST
+    before: tuple[int, int] | None = None
+
+    def holds_for(self, version: tuple[int, int]) -> bool:
+        return self.since <= version and (self.before is None or version < self.before)
+
+
+def _once(arguments: Arguments) -> int:
+    return int(arguments["self"].numel() > 0)
+
+
+def _is_mask(index: torch.Tensor) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
+def _indices(arguments: Arguments) -> list[torch.Tensor]:
+    return [index for index in arguments["indices"] if index is not None]
+
+
+def _index(arguments: Arguments) -> int:
+    """A device mask is read back to size the result; host integers are uploaded with a blocking copy."""
+    return sum(_is_mask(index) == on_device(index) for index in _indices(arguments) if index.numel())
+
+
+def _host_masks(arguments: Arguments) -> int:
+    """A host mask becomes one integer index per dimension, each uploaded with a blocking copy."""
+    masks = (index for index in _indices(arguments) if _is_mask(index) and not on_device(index))
+    return sum(mask.dim() for mask in masks if mask.any())
+
+
+def _index_2_8(arguments: Arguments) -> int:
+    return _index(arguments) + _host_masks(arguments)
+
+
+def _index_put(count_indices: Callable[[Arguments], int]) -> Callable[[Arguments], int | None]:
+    def count(arguments: Arguments) -> int | None:
+        if arguments.get("accumulate") or torch.are_deterministic_algorithms_enabled():
+            return None  # These take a sorting kernel with range checks of its own.
+        indices, from_host = _indices(arguments), not on_device(arguments["values"])
+        one_device_mask = len(indices) == 1 and _is_mask(indices[0]) and on_device(indices[0])
+        if from_host and one_device_mask and arguments["values"].numel() == 1:
+            return 0  # Dispatched to masked_fill_.
+        return count_indices(arguments) + from_host
+
+    return count
+
+
+def _repeat_interleave(arguments: Arguments) -> int:
+    """One read for the total and one to check for negative repeats, unless the size is given."""
+    return 2 if arguments.get("output_size") is None and arguments["repeats"].numel() else 0
+
+
+def _isin(arguments: Arguments) -> int | None:
+    elements, tests = arguments.get("elements"), arguments.get("test_elements")
+    if elements is None or tests is None:
+        return 0  # With a scalar it is a comparison.
+    if not elements.numel() or tests.numel() < int(10.0 * elements.numel() ** 0.145):
+        return 0
+    return 1 if arguments.get("assume_unique") else 3  # Sorting: two `unique`s and a scalar put.
+
+
+def _device_scalars(*names: str) -> Callable[[Arguments], int]:
+    return lambda arguments: sum(on_device(arguments.get(name)) for name in names)
+
+
+_NO_READ = "its CUDA kernel takes sizes from the inputs' shapes and checks values with device asserts"
+
+RULES = (
+    Rule("_local_scalar_dense", 1, "cuda/CUDAScalar.cu"),
+    Rule("nonzero masked_select", _once, "cuda/Nonzero.cu, cuda/IndexKernel.cpp"),
+    Rule("_unique _unique2 unique_consecutive", _once, "cuda/UniqueCub.cu"),
+    Rule("equal", _once, "cuda/Equal.cpp"),
+    Rule("allclose", 1, "TensorCompare.cpp"),
+    Rule("index", _index_2_8, "IndexingUtils.h, TensorAdvancedIndexingUtils.h", before=(2, 9)),
+    Rule("index", _index, "IndexingUtils.h, from pytorch#156384", since=(2, 9)),
+    Rule("index_put", _index_put(_index_2_8), "TensorAdvancedIndexing.cpp", before=(2, 9)),
+    Rule("index_put", _index_put(_index), "TensorAdvancedIndexing.cpp, from pytorch#156384", since=(2, 9)),
+    Rule("repeat_interleave", _repeat_interleave, "Repeat.h"),
+    Rule("isin", _isin, "TensorCompare.cpp"),
+    Rule("masked_fill index_fill", _device_scalars("value"), "cuda/Indexing.cu, TensorAdvancedIndexing.cpp"),
+    Rule("linspace", _device_scalars("start", "end"), "RangeFactories.cpp"),
+    Rule(
+        "empty empty_like empty_strided new_empty new_empty_strided zeros zeros_like new_zeros ones ones_like "
+        "new_ones full full_like new_full scalar_tensor arange eye fill zero",
+        0,
+        "TensorFactories.cpp, Fill.cpp, cuda/RangeFactories.cu",
+    ),
+    Rule(
+        "rand rand_like randn randn_like randint randperm uniform normal_ exponential bernoulli",
+        0,
+        "cuda/DistributionTemplates.h, cuda/Randperm.cu",
+    ),
+    Rule(
+        "clone _to_copy copy _unsafe_view cat stack repeat roll flip tril triu constant_pad_nd",
+        0,
+        f"cuda/Copy.cu (within one device), cuda/Shape.cu: {_NO_READ}",
+    ),
+    Rule(
+        "sum mean prod amax amin aminmax max min argmax argmin any all var std cumsum cumprod logsumexp "
+        "linalg_vector_norm topk sort",
+        0,
+        f"ReduceOps.cpp, cuda/Sort.cpp, cuda/TensorTopK.cpp: {_NO_READ}",
+    ),
+    Rule(
+        "gather scatter scatter_add index_select index_copy index_add masked_scatter searchsorted bucketize "
+        "embedding _embedding_bag _embedding_bag_forward_only",
+        0,
+        f"cuda/ScatterGatherKernel.cu, cuda/Indexing.cu, cuda/IndexKernel.cu, cuda/EmbeddingBag.cu: {_NO_READ}",
+    ),
+    Rule("mm bmm addmm baddbmm mv dot convolution", 0, "cuda/Blas.cpp, Convolution.cpp"),
+    Rule(
+        "native_layer_norm native_batch_norm native_group_norm _softmax _log_softmax _safe_softmax avg_pool2d "
+        "max_pool2d_with_indices upsample_nearest2d upsample_bilinear2d upsample_bicubic2d nll_loss_forward mse_loss",
+        0,
+        f"cuda/layer_norm_kernel.cu, cuda/SoftMax.cu and their neighbours: {_NO_READ}",
+    ),
+    Rule(
+        "_scaled_dot_product_flash_attention_for_cpu",
+        0,
+        "transformers/cuda/attention.cu, which CUDA runs instead",
+    ),
+    Rule("gelu floor_divide where", 0, "elementwise kernels that some versions do not tag as pointwise"),
+)
+
+POINTWISE = Rule("", 0, "every operator that torch tags pointwise and that has no row above: cuda/Loops.cuh")
+
+
+def rules_for(version: tuple[int, int]) -> dict[str, Rule]:
+    return {op: rule for rule in RULES if rule.holds_for(version) for op in rule.ops.split()}

@@ -1,0 +1,72 @@
+"""Stand-ins for the parts of `torch.cuda` that ordinary code calls. Work is done at once, in order."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from unittest import mock
+
+import torch
+
+from synccount.device import current
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    return None
+
+
+def _wait(op: str) -> Callable[..., None]:
+    def wait(*args: Any, **kwargs: Any) -> None:
+        # Looked up on each call: a model may keep an event from an earlier opening of the device.
+        if device := current():
+            device.record("sync", op)
+
+    return wait
+
+
+class Event:
+    __init__ = record = wait = _nothing
+    synchronize = _wait("Event.synchronize")
+
+    def query(self) -> bool:
+        return True
+
+
+class Stream:
+    __init__ = __exit__ = wait_event = wait_stream = _nothing
+    synchronize = _wait("Stream.synchronize")
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def query(self) -> bool:
+        return True
+
+    def record_event(self, event: Event | None = None) -> Event:
+        return event or Event()
+
+
+@contextmanager
+def fake_runtime() -> Iterator[None]:
+    stream = Stream()
+    replacements = {
+        # Code that picks its device by asking must pick this one, or it would count 0 on the CPU.
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "current_device": lambda: 0,
+        "set_device": _nothing,
+        "empty_cache": _nothing,
+        "is_bf16_supported": lambda including_emulation=True: True,
+        "is_current_stream_capturing": lambda: False,
+        "Stream": Stream,
+        "Event": Event,
+        "current_stream": lambda device=None: stream,
+        "default_stream": lambda device=None: stream,
+        "stream": lambda stream: nullcontext(),
+        "synchronize": _wait("cuda.synchronize"),
+    }
+    with (
+        mock.patch.multiple(torch.cuda, **replacements),  # type: ignore[call-overload]
+        mock.patch.multiple(torch.cuda.device, __enter__=_nothing, __exit__=_nothing),
+        mock.patch.object(torch.accelerator, "synchronize", _wait("accelerator.synchronize")),
+    ):
+        yield
