@@ -1,0 +1,1 @@
+"""Keeps a series of patches on a pinned vLLM and turns it into a checked wheel."""

@@ -1,0 +1,25 @@
+"""The failures that the tool expects. Each says what, where and what to do next."""
+
+
+class PatchsetError(Exception):
+    """Printed without a traceback; the process then exits with `exit_code`."""
+
+    exit_code: int
+
+
+class CheckFailed(PatchsetError):
+    """A check failed or a patch conflicts."""
+
+    exit_code = 1
+
+
+class BadInput(PatchsetError):
+    """The command line or a file is wrong."""
+
+    exit_code = 2
+
+
+class MachineError(PatchsetError):
+    """The machine or the network got in the way."""
+
+    exit_code = 3

@@ -1,0 +1,86 @@
+"""Reading text as editors save it, and writing so that nothing is ever half done."""
+
+import codecs
+import hashlib
+import os
+import shutil
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vllm_patchset.errors import BadInput, MachineError
+
+
+def read_utf8(path: Path) -> bytes:
+    """The file without its byte order mark; PowerShell's UTF-16 becomes UTF-8."""
+    try:
+        data = path.read_bytes()
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return data.decode("utf-16").encode()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path}: broken UTF-16 ({error.reason}). Save it as UTF-8.") from None
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_text(path: Path) -> str:
+    data = read_utf8(path)
+    try:
+        return data.decode().replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}: not UTF-8. Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path}: not valid TOML: {error}") from None
+
+
+def field(table: object, key: str, kind: type, where: object, default: object = None) -> Any:
+    """`table[key]`, checked to be a `kind`. A key without a default is required."""
+    value = table.get(key, default) if isinstance(table, dict) else None
+    if type(value) is not kind:
+        names = {str: "a string", int: "a whole number", list: "a list", dict: "a table"}
+        found = "it is missing" if value is None else f"found {value!r}"
+        raise BadInput(f"{where}: `{key}` must be {names[kind]}; {found}.")
+    return value
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def require_space(folder: Path, size: int, purpose: str) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    free = shutil.disk_usage(existing).free
+    if free < size:
+        raise MachineError(
+            f"Too little disk space in {folder}: {purpose} needs {size / 1e6:,.0f} MB and "
+            f"{free / 1e6:,.0f} MB are free. Free some space or use a folder on another disk."
+        )
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a path beside `target` to build a file or folder in; rename it into place on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+        partial = Path(folder) / "partial"
+        yield partial
+        if partial.is_file():
+            with partial.open("rb") as stream:
+                os.fsync(stream.fileno())
+        partial.replace(target)
+
+
+def write_whole(target: Path, data: bytes) -> None:
+    with staged(target) as partial:
+        partial.write_bytes(data)

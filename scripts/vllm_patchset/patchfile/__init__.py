@@ -1,0 +1,1 @@
+"""Patch files: reading them as people save them, and applying them exactly."""
