@@ -1,0 +1,41 @@
+"""Upstream's own tests of the patched files: none that passes on stock may fail patched."""
+
+from dataclasses import dataclass
+
+from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
+from vllm_patchset.checks.outcomes import Outcomes, run_pytest
+from vllm_patchset.errors import CheckFailed
+from vllm_patchset.index import Index
+from vllm_patchset.tree import SYMLINK
+from vllm_patchset.upstream import read_sdist
+
+
+@dataclass(frozen=True)
+class UpstreamTests:
+    passed: int
+    not_on_stock: int
+    """Selected tests that fail or skip on stock here, and so say nothing about the patches."""
+
+
+def compare(stock: Outcomes, patched: Outcomes) -> UpstreamTests:
+    passing = stock.having("passed")
+    if not passing:
+        raise CheckFailed(f"None of upstream's tests passes on stock vLLM, so they check nothing.\n{stock.run.tail()}")
+    if broken := [test for test in passing if patched.by_test.get(test) != "passed"]:
+        listed = "".join(f"  {test.rpartition('/upstream/')[2]}\n" for test in broken)
+        raise CheckFailed(f"These upstream tests pass on stock vLLM and not patched:\n{listed}{patched.run.tail()}")
+    return UpstreamTests(len(passing), len(stock.by_test) - len(passing))
+
+
+def run_upstream_tests(lab: Lab, index: Index) -> UpstreamTests:
+    """The adapter chooses the tests; they come from the pinned sdist."""
+    root = lab.scratch / "upstream"
+    for path, file in read_sdist(index.fetch(lab.series.pin.sdist)).items():
+        if path.startswith("tests/") and file.mode != SYMLINK:  # Without vllm/, which would shadow the builds.
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(file.data)
+    arguments = dict.fromkeys((STOCK, PATCHED), (f"--upstream={root}", f"--also={root}"))
+    outcomes = run_pytest(
+        lab, "Running upstream's tests, stock and patched", "upstream", "modelcheck.upstream", arguments
+    )
+    return compare(outcomes[STOCK], outcomes[PATCHED])

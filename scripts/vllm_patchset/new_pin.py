@@ -1,0 +1,71 @@
+"""Starting a pin from what the index says about a release."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from vllm_patchset.errors import BadInput
+from vllm_patchset.files import staged
+from vllm_patchset.index import Index, Listing
+from vllm_patchset.pin import TEST_REQUIREMENTS, Artifact, Pin, render_pin
+from vllm_patchset.project import Project
+from vllm_patchset.upstream import read_sdist
+
+
+def _artifact(listing: Listing, index: Index) -> Artifact:
+    if listing.sha256:
+        return Artifact(listing.file, listing.sha256)
+    with tempfile.TemporaryDirectory() as folder:  # Plain folder indexes list no hashes.
+        return Artifact(listing.file, index.download(listing, Path(folder) / "download"))
+
+
+def _commit(sdist: Path) -> str:
+    """The abbreviated commit that setuptools-scm recorded in the sdist, if it did."""
+    file = read_sdist(sdist).get("vllm/_version.py")
+    match = file and re.search(rb"""commit_id = ['"]g?([0-9a-f]+)['"]""", file.data)
+    return match[1].decode() if match else ""
+
+
+def describe_release(project: Project, version: str, index: Index) -> Pin:
+    """The pin that `version` would get. Writes nothing but the cache."""
+    try:
+        wanted = Version(version)
+    except InvalidVersion:
+        raise BadInput(f"{version!r} is not a version. Name a vLLM release, such as 0.11.0.") from None
+    every = index.listings()
+    listings = sorted((each for each in every if Version(each.version) == wanted), key=lambda each: each.file)
+    if not listings:
+        newest = ", ".join(sorted({each.version for each in every}, key=Version)[-5:]) or "none"
+        raise BadInput(f"The package index has no vLLM {version}. Its newest releases: {newest}.")
+    source = next((each for each in listings if each.file.endswith(".tar.gz")), None)
+    if source is None:
+        raise BadInput(f"vLLM {version} has no sdist, so there is no source to patch. Pin another release.")
+    sdist = _artifact(source, index)
+    bundled = Project.bundled()
+    return Pin(
+        project.patches / source.version,
+        source.version,
+        sdist,
+        wheels=tuple(_artifact(each, index) for each in listings if each.file.endswith(".whl")),
+        commit=_commit(index.fetch(sdist)),
+        requires_python=source.requires_python,
+        # The bundled pin knows which versions of transformers and the like this release needs.
+        requirements=(
+            bundled.pin(source.version).requirements if source.version in bundled.versions() else TEST_REQUIREMENTS
+        ),
+    )
+
+
+def create_pin(project: Project, version: str, index: Index) -> Pin:
+    """Write `patches/VERSION/` with an empty series."""
+    project.require_writable()
+    pin = describe_release(project, version, index)
+    if pin.folder.exists():
+        raise BadInput(f"{pin.folder} exists already. Remove it first to start that pin again.")
+    with staged(pin.folder) as folder:
+        folder.mkdir()
+        (folder / "pin.toml").write_bytes(render_pin(pin))
+        (folder / "series").write_bytes(b"")
+    return pin

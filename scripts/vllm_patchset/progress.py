@@ -1,0 +1,44 @@
+"""Progress on stderr: live on a terminal, plain lines in a log."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_HEARTBEAT_SECONDS = 20
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def step(title: str, detail: Callable[[], str] = str) -> Iterator[None]:
+    """Announce a long step, and keep showing its age and `detail()` while it runs."""
+    started = time.monotonic()
+    finished = threading.Event()
+
+    def status() -> str:
+        return f"    {time.monotonic() - started:.0f} s  {detail()}".rstrip()
+
+    def beat() -> None:
+        while not finished.wait(_HEARTBEAT_SECONDS):
+            note(status())
+
+    def animate() -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("") as spinner:
+            while not finished.wait(0.2):
+                spinner.update(Text(status()))
+
+    note(f"==> {title}")
+    thread = threading.Thread(target=animate if sys.stderr.isatty() else beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()

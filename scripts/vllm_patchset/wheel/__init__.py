@@ -1,0 +1,1 @@
+"""The patched wheel: the official one with the patched files swapped in."""
