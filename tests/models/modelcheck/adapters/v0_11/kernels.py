@@ -1,0 +1,70 @@
+"""Plain-torch stand-ins for the compiled kernels. Each insists on what the real one needs."""
+
+import itertools
+import types
+
+import torch
+import torch.nn.functional as F
+
+import synccount
+
+
+def _launch(name, *tensors):
+    if not all(tensor.is_cuda for tensor in tensors if tensor is not None):
+        raise RuntimeError(f"{name} needs all its tensors on the device")
+    return synccount.device.current().kernel(name)
+
+
+def _attend(q, k, v, scale, causal, window):
+    # The queries are the last positions of their sequence.
+    back = torch.arange(len(k) - len(q), len(k))[:, None] - torch.arange(len(k))
+    mask = (back >= 0) & (back <= (window if window >= 0 else len(k))) if causal else None
+    q, k, v = (each.transpose(0, 1) for each in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(0, 1)
+
+
+def flash_attn_varlen_func(
+    q, k, v, *, cu_seqlens_q, max_seqlen_q, max_seqlen_k, cu_seqlens_k=None, seqused_k=None, block_table=None,
+    out=None, softmax_scale=None, causal=False, window_size=(-1, -1), **unused,
+):  # fmt: skip
+    if cu_seqlens_q.dtype != torch.int32 or not isinstance(max_seqlen_q, int) or not isinstance(max_seqlen_k, int):
+        raise TypeError("FlashAttention takes int32 bounds, and its longest lengths as Python numbers")
+    with _launch("flash_attn", q, k, v, cu_seqlens_q, cu_seqlens_k, seqused_k, block_table):
+        out = torch.zeros_like(q) if out is None else out
+        for index, (start, end) in enumerate(itertools.pairwise(cu_seqlens_q.tolist())):
+            if block_table is None:
+                keys, values = (each[cu_seqlens_k[index] : cu_seqlens_k[index + 1]] for each in (k, v))
+            else:
+                keys, values = (each[block_table[index]].flatten(0, 1)[: seqused_k[index]] for each in (k, v))
+            if end - start > max_seqlen_q or len(keys) > max_seqlen_k:
+                raise ValueError("a sequence is longer than the stated maximum; the real kernel would cut it")
+            out[start:end] = _attend(q[start:end], keys, values, softmax_scale, causal, window_size[0])
+        return out
+
+
+def reshape_and_cache_flash(key, value, key_cache, value_cache, slot_mapping, *scales):
+    with _launch("reshape_and_cache_flash", key, value, key_cache, value_cache, slot_mapping):
+        blocks, offsets = slot_mapping // key_cache.shape[1], slot_mapping % key_cache.shape[1]
+        key_cache[blocks, offsets] = key[: len(slot_mapping)]
+        value_cache[blocks, offsets] = value[: len(slot_mapping)]
+
+
+def fused_moe(self, *, layer, x, router_logits, top_k, renormalize, **unused):
+    with _launch("fused_moe", x, router_logits):
+        weights, experts = router_logits.softmax(-1).topk(top_k)
+        if renormalize:
+            weights = weights / weights.sum(-1, keepdim=True)
+        gate, up = torch.einsum("th,tkih->tki", x, layer.w13_weight[experts]).chunk(2, -1)
+        return torch.einsum("tki,tkhi,tk->th", F.silu(gate) * up, layer.w2_weight[experts], weights)
+
+
+def install():
+    import vllm.vllm_flash_attn
+    from vllm.model_executor.layers.fused_moe.layer import UnquantizedFusedMoEMethod
+    from vllm.v1.attention.backends import flash_attn
+
+    vllm.vllm_flash_attn.flash_attn_varlen_func = flash_attn.flash_attn_varlen_func = flash_attn_varlen_func
+    flash_attn.reshape_and_cache_flash = reshape_and_cache_flash
+    UnquantizedFusedMoEMethod.forward_native = fused_moe
+    # The runner asks for this alone, to tune cascade attention.
+    torch.cuda.get_device_properties = lambda device=None: types.SimpleNamespace(multi_processor_count=108)

@@ -1,0 +1,165 @@
+"""Tiny random checkpoints of the real architectures. Seeded, so every process makes the same ones."""
+
+import functools
+import tempfile
+from pathlib import Path
+
+import tokenizers
+import torch
+import transformers
+
+_FOLDER = tempfile.TemporaryDirectory(prefix="checkpoints-")
+_TEXT = {
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "max_position_embeddings": 2048,
+}
+_QWEN_TOKENS = {
+    "vision_start_token_id": "<|vision_start|>",
+    "vision_end_token_id": "<|vision_end|>",
+    "image_token_id": "<|image_pad|>",
+    "video_token_id": "<|video_pad|>",
+}
+_QWEN_PIXELS = {"min_pixels": 4096, "max_pixels": 65536}
+
+
+def _character_tokenizer(special: list[str]) -> tokenizers.Tokenizer:
+    # vLLM's Gemma processor looks up runs of one to four newlines as single tokens.
+    runs = ["\n" * length for length in range(1, 5)]
+    vocabulary = {token: index for index, token in enumerate([*special, *map(chr, range(32, 127)), *runs])}
+    merges = [(runs[0], runs[0]), (runs[1], runs[1]), (runs[1], runs[0])]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
+    tokenizer.decoder = tokenizers.decoders.Fuse()
+    tokenizer.add_special_tokens(special)
+    return tokenizer
+
+
+def _gemma3():
+    marks = {
+        "boi_token": "<start_of_image>",
+        "eoi_token": "<end_of_image>",
+        "image_token": "<image_soft_token>",
+    }
+    tokenizer = transformers.GemmaTokenizerFast(
+        tokenizer_object=_character_tokenizer(["<pad>", "<eos>", "<bos>", "<unk>", *marks.values()]),
+        extra_special_tokens=marks,
+    )
+    config = transformers.Gemma3Config(
+        text_config={
+            **_TEXT,
+            "vocab_size": len(tokenizer),
+            "num_hidden_layers": 2,
+            "head_dim": 32,
+            "query_pre_attn_scalar": 32,
+            "sliding_window": 32,
+            "layer_types": ["sliding_attention", "full_attention"],
+        },
+        vision_config={
+            "hidden_size": 64,
+            "intermediate_size": 128,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "image_size": 64,
+            "patch_size": 8,
+            "vision_use_head": False,
+        },
+        mm_tokens_per_image=16,
+        **{f"{name}_index": tokenizer.convert_tokens_to_ids(token) for name, token in marks.items()},
+    )
+    images = transformers.Gemma3ImageProcessor(size={"height": 64, "width": 64})
+    return config, transformers.Gemma3Processor(images, tokenizer, image_seq_length=16)
+
+
+def _qwen_tokenizer():
+    tokenizer = transformers.Qwen2TokenizerFast(
+        tokenizer_object=_character_tokenizer(["<|endoftext|>", *_QWEN_TOKENS.values()])
+    )
+    return tokenizer, {name: tokenizer.convert_tokens_to_ids(token) for name, token in _QWEN_TOKENS.items()}
+
+
+def _qwen3_vl(config_class=transformers.Qwen3VLConfig, **text):
+    tokenizer, token_ids = _qwen_tokenizer()
+    config = config_class(
+        text_config={
+            **_TEXT,
+            **text,
+            "vocab_size": len(tokenizer),
+            "num_hidden_layers": 3,
+            "head_dim": 32,
+            "rope_scaling": {"rope_type": "default", "mrope_section": [6, 5, 5], "mrope_interleaved": True},
+        },
+        vision_config={
+            "depth": 3,
+            "hidden_size": 64,
+            "intermediate_size": 128,
+            "num_heads": 2,
+            "out_hidden_size": 64,
+            "num_position_embeddings": 64,
+            "deepstack_visual_indexes": [0, 1],
+        },
+        **token_ids,
+    )
+    images = transformers.Qwen2VLImageProcessorFast(patch_size=16, **_QWEN_PIXELS)
+    videos = transformers.Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": 262144})
+    return config, transformers.Qwen3VLProcessor(images, tokenizer, videos)
+
+
+def _qwen3_vl_moe():
+    return _qwen3_vl(transformers.Qwen3VLMoeConfig, num_experts=4, num_experts_per_tok=2, moe_intermediate_size=32)
+
+
+def _qwen2_5_vl():
+    tokenizer, token_ids = _qwen_tokenizer()
+    config = transformers.Qwen2_5_VLConfig(
+        **_TEXT,
+        vocab_size=len(tokenizer),
+        num_hidden_layers=2,
+        rope_scaling={"type": "mrope", "mrope_section": [6, 5, 5]},
+        vision_config={
+            "depth": 2,
+            "hidden_size": 64,
+            "intermediate_size": 128,
+            "num_heads": 2,
+            "out_hidden_size": 64,
+            "window_size": 56,
+            "fullatt_block_indexes": [1],
+        },
+        **token_ids,
+    )
+    images = transformers.Qwen2VLImageProcessorFast(**_QWEN_PIXELS)
+    videos = transformers.Qwen2VLVideoProcessor(**_QWEN_PIXELS)
+    return config, transformers.Qwen2_5_VLProcessor(images, tokenizer, videos)
+
+
+_RECIPES = {
+    "gemma3": _gemma3,
+    "qwen3-vl": _qwen3_vl,
+    "qwen3-vl-moe": _qwen3_vl_moe,
+    "qwen2.5-vl": _qwen2_5_vl,
+}
+
+
+def _randomise(model: torch.nn.Module) -> None:
+    """Weights under which the image moves the output. transformers' own leave Gemma's projector at zero."""
+    generator = torch.Generator().manual_seed(0)
+    for name, parameter in sorted(model.named_parameters()):
+        if parameter.ndim > 1:
+            fan_in = parameter.shape[1] if ".experts." in name else parameter[0].numel()
+            scale = 1.0 if "pos" in name else 0.03 if "embed_tokens" in name else 1.5 * fan_in**-0.5
+            parameter.data.normal_(0, scale, generator=generator)
+        elif name.endswith("bias"):
+            parameter.data.normal_(0, 0.02, generator=generator)
+
+
+@functools.cache
+def checkpoint(model: str) -> Path:
+    """The folder of "gemma3", "qwen3-vl", "qwen3-vl-moe" or "qwen2.5-vl"."""
+    config, processor = _RECIPES[model]()
+    network = transformers.AutoModelForImageTextToText.from_config(config)
+    _randomise(network)
+    folder = Path(_FOLDER.name) / model
+    network.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder

@@ -1,0 +1,46 @@
+"""The pytest plugin for model tests and proofs. docs/testing.md documents these fixtures."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import synccount
+from modelcheck.adapters import adapter
+from modelcheck.engine import Answer, Setup, engine_for
+from modelcheck.watch import watch
+
+
+def pytest_configure():
+    adapter()  # Before a test module imports vLLM and lets it choose a platform.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def device():
+    """The simulated GPU, open for every test."""
+    with synccount.open_device("simulated") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def engine(device):
+    """`engine(model, **settings)` gives a running engine, shared between tests."""
+    return lambda model, **settings: engine_for(Setup(model, **settings))
+
+
+@pytest.fixture(name="watch")
+def watch_fixture():
+    """`with watch(owner, "method") as calls:` records and counts each call."""
+    return watch
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    """`recorded(build, scenario, media)` gives the answers that the sync-count run left."""
+
+    def load(build, scenario, media="own"):
+        file = Path(os.environ["MODELCHECK_MEASUREMENTS"], f"{build}.json")
+        return [Answer(**answer) for answer in json.loads(file.read_text())["answers"][scenario.name][media]]
+
+    return load

@@ -1,0 +1,64 @@
+"""`python -m modelcheck.measure OUT.json`: run every scenario, and record its syncs and its answers."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import synccount
+from modelcheck.adapters import adapter
+from modelcheck.engine import engine_for
+from modelcheck.scenarios import SCENARIOS, Scenario
+from modelcheck.watch import watch
+
+
+def _portable(sites: list[synccount.Site]) -> list[dict]:
+    """The sites, with paths such as vllm/v1/worker/utils.py."""
+    roots = sorted(map(Path, filter(None, sys.path)), key=lambda root: -len(root.parts))
+
+    def relative(file: Path) -> str:
+        return str(next((file.relative_to(root) for root in roots if file.is_relative_to(root)), file))
+
+    return [asdict(site) | {"file": relative(Path(site.file))} for site in sites]
+
+
+def _count(device: synccount.Device, scenario: Scenario) -> dict:
+    engine = engine_for(scenario.setup)
+    with watch(engine.model, engine.encoder_method) as encoder_calls, device.count() as log:
+        answers = engine.generate(*scenario.requests)
+    if not (encoder_calls and all(answer.finished for answer in answers)):
+        raise RuntimeError(f"{scenario.name} did not run its encoder and finish, so its count means nothing")
+    return {
+        "sites": _portable([site for site in log.sites if not adapter().is_read_back(site)]),
+        "read_back": _portable([site for site in log.sites if adapter().is_read_back(site)]),
+        "pageable": _portable(log.pageable),
+        "overwritten": _portable(log.overwritten),
+    }
+
+
+def main(out: Path) -> None:
+    counts, answers = {}, {}
+    chosen = adapter()
+    with synccount.open_device("simulated") as device:
+        for number, scenario in enumerate(SCENARIOS, 1):
+            print(f"scenario {number} of {len(SCENARIOS)}: {scenario.name}")
+            if scenario.counted:
+                counts[scenario.name] = _count(device, scenario)
+            found = engine_for(scenario.setup).generate(*scenario.requests, logprobs=True)
+            others = [request.with_other_media() for request in scenario.requests]
+            control = engine_for(scenario.setup).generate(*others, logprobs=True)
+            answers[scenario.name] = {
+                "own": list(map(asdict, found)),
+                "other_media": list(map(asdict, control)),
+            }
+    about = {
+        "device": device.name,
+        "torch": device.torch,
+        "covers": chosen.COVERS,
+        "stand_ins": chosen.STAND_INS,
+    }
+    out.write_text(json.dumps(about | {"counts": counts, "answers": answers}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

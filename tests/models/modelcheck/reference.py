@@ -1,0 +1,40 @@
+"""What transformers answers, as a check on both builds."""
+
+import functools
+
+import torch
+import transformers
+
+from modelcheck.checkpoints import checkpoint
+from modelcheck.engine import NEW_TOKENS, Answer, Setup
+from modelcheck.requests import Request
+
+
+@functools.cache
+def _load(model: str):
+    folder = checkpoint(model)
+    network = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    return transformers.AutoProcessor.from_pretrained(folder), network
+
+
+def reference_answer(setup: Setup, request: Request) -> Answer:
+    processor, network = _load(setup.model)
+    media = setup.processor_kwargs | request.processor_kwargs
+    if request.images:
+        media["images"] = [[image.render() for image in request.images]]
+    if request.videos:
+        media["videos"] = [video.render() for video in request.videos]
+        media |= {"video_metadata": [video.metadata for video in request.videos], "do_sample_frames": False}
+    inputs = processor(text=[request.prompt(setup.model)], return_tensors="pt", **media)
+    inputs.pop("token_type_ids", None)  # vLLM attends causally over Gemma's image tokens too.
+    output = network.generate(
+        **inputs,
+        max_new_tokens=NEW_TOKENS,
+        do_sample=False,
+        eos_token_id=None,
+        pad_token_id=0,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    logprobs = [logits[0].log_softmax(-1).tolist() for logits in output.logits]
+    return Answer(inputs["input_ids"][0].tolist(), output.sequences[0, -NEW_TOKENS:].tolist(), logprobs, True)

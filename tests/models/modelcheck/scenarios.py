@@ -1,0 +1,59 @@
+"""The batches on which syncs are counted and outputs compared."""
+
+from dataclasses import dataclass
+
+from modelcheck.engine import Setup
+from modelcheck.requests import Image, Request, Video
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    setup: Setup
+    requests: tuple[Request, ...]
+    counted: bool = True
+    """False for a model that only shares patched code: its outputs are compared, its syncs are not budgeted."""
+
+
+ONE_IMAGE = Request("Look: ", Image(seed=1), " What?")
+FOUR_IMAGES = Request(
+    *("a ", Image(128, 96, 2), " b ", Image(64, 160, 3), Image(224, 64, 4), " c ", Image(96, 96, 5), " d")
+)
+VIDEO = Request("Watch: ", Video(seed=6), " What?")
+TEXT = Request("Only words here.")
+WIDE, TALL = Image(1024, 256, 7), Image(260, 600, 8)
+"""With pan-and-scan these get 4 and 2 crops."""
+
+_GEMMA, _QWEN = Setup("gemma3"), Setup("qwen3-vl")
+_QWEN_SDPA = Setup("qwen3-vl", "sdpa")
+
+SCENARIOS = (
+    Scenario("gemma3-1-image", _GEMMA, (ONE_IMAGE,)),
+    Scenario("gemma3-4-images", _GEMMA, (FOUR_IMAGES,)),
+    Scenario("gemma3-pan-and-scan-off", _GEMMA, (Request("a ", WIDE, " b ", TALL, " c"),)),
+    Scenario(
+        "gemma3-pan-and-scan-on",
+        Setup("gemma3", pan_and_scan=True),
+        (Request("a ", WIDE, " b ", TALL, " c"),),
+    ),
+    Scenario(
+        "gemma3-pan-and-scan-mixed",
+        _GEMMA,
+        (Request("a ", WIDE, " b"), Request("c ", TALL, " d", do_pan_and_scan=True), ONE_IMAGE),
+    ),
+    # The image takes tokens 7 to 26 and its embeddings 9 to 24: chunks of 8 split it, and the first holds none.
+    Scenario("gemma3-chunked", Setup("gemma3", batch_tokens=8), (ONE_IMAGE,)),
+    Scenario("gemma3-with-text", _GEMMA, (TEXT, ONE_IMAGE, TEXT)),
+    Scenario("qwen3-vl-1-image-flash", _QWEN, (ONE_IMAGE,)),
+    Scenario("qwen3-vl-4-images-flash", _QWEN, (FOUR_IMAGES,)),
+    Scenario("qwen3-vl-video-flash", _QWEN, (VIDEO,)),
+    Scenario("qwen3-vl-1-image-sdpa", _QWEN_SDPA, (ONE_IMAGE,)),
+    Scenario("qwen3-vl-4-images-sdpa", _QWEN_SDPA, (FOUR_IMAGES,)),
+    Scenario("qwen3-vl-video-sdpa", _QWEN_SDPA, (VIDEO,)),
+    # Some of these chunks hold only the timestamp between two frames.
+    Scenario("qwen3-vl-video-chunked", Setup("qwen3-vl", batch_tokens=8), (VIDEO,)),
+    Scenario("qwen3-vl-with-text", _QWEN, (TEXT, ONE_IMAGE, VIDEO, TEXT)),
+    Scenario("qwen3-vl-moe", Setup("qwen3-vl-moe"), (ONE_IMAGE, VIDEO)),
+    Scenario("qwen2.5-vl-flash", Setup("qwen2.5-vl"), (FOUR_IMAGES,), counted=False),
+    Scenario("qwen2.5-vl-sdpa", Setup("qwen2.5-vl", "sdpa"), (FOUR_IMAGES,), counted=False),
+)

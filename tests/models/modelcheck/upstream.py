@@ -1,0 +1,32 @@
+"""The pytest plugin that runs the adapter's choice of upstream's tests, offline and on the simulated device."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import synccount
+from modelcheck.adapters import adapter
+
+
+def pytest_addoption(parser):
+    parser.addoption("--upstream", type=Path, help="the folder that holds the sdist's tests/")
+
+
+def pytest_configure(config):
+    root = config.getoption("--upstream")
+    sys.path.insert(0, str(root))
+    # vLLM looks model names up in this file before it asks the hub. It reads the variable on import.
+    redirects = Path(tempfile.mkdtemp(), "redirects.json")
+    os.environ["VLLM_MODEL_REDIRECT_PATH"] = str(redirects)
+    redirects.write_text(json.dumps(adapter().upstream_models(redirects.parent)))
+    config.args = [str(root / test) for test in adapter().UPSTREAM_TESTS]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _simulated_device():
+    with synccount.open_device("simulated"):
+        yield

@@ -1,0 +1,54 @@
+from unittest import mock
+
+import numpy as np
+import pytest
+from vllm.model_executor.models.gemma3_mm import Gemma3ProcessingInfo
+
+from modelcheck.reference import reference_answer
+from modelcheck.requests import Image, Request
+from modelcheck.scenarios import TALL, WIDE
+
+
+@pytest.mark.proof
+@pytest.mark.parametrize("crops", [(False, False), (True, True), (False, True)], ids=["off", "on", "mixed"])
+def test_crop_counts_never_reach_the_device(engine, watch, crops):
+    gemma = engine("gemma3")
+    requests = [Request("a ", image, do_pan_and_scan=on) for image, on in zip((WIDE, TALL), crops, strict=True)]
+    real = Gemma3ProcessingInfo.get_num_crops
+    with (
+        watch(gemma.model, gemma.encoder_method) as encoder,
+        mock.patch.object(Gemma3ProcessingInfo, "get_num_crops", autospec=True, side_effect=real) as computed,
+    ):
+        gemma.generate(*requests)
+    (call,) = encoder
+    assert [len(item) // 16 for item in call.result] == [5 if crops[0] else 1, 3 if crops[1] else 1]
+    assert call.log.count == 0
+    assert set(call.kwargs) == {"pixel_values"}
+    assert computed.called == any(crops)
+
+
+@pytest.mark.proof
+def test_crops_beyond_the_batch_limit_finish(engine):
+    gemma, request = engine("gemma3", pan_and_scan=True, batch_tokens=32), Request("a ", WIDE, " b")
+    (answer,) = gemma.generate(request, logprobs=True)
+    assert answer.finished
+    assert len(answer.prompt_tokens) > 5 * 16
+    np.testing.assert_allclose(answer.logprobs, reference_answer(gemma.setup, request).logprobs, rtol=0, atol=1e-4)
+
+
+@pytest.mark.proof
+def test_crops_beyond_the_encoder_budget_are_refused(engine):
+    gemma = engine("gemma3", batch_tokens=8)
+    square = Image(64, 64, seed=40).render()
+
+    def prompt(*images):
+        return {
+            "prompt": "a <start_of_image>" * len(images),
+            "multi_modal_data": {"image": list(images)},
+            "mm_processor_kwargs": {"do_pan_and_scan": True},
+        }
+
+    with pytest.raises(ValueError, match="encoder budget is 20"):
+        gemma.run([prompt(square, WIDE.render())])
+    # The engine core never got the square image, and the processor's cache must not think that it did.
+    assert gemma.run([prompt(square)])[0].finished

@@ -1,0 +1,39 @@
+"""The patched engine's answers, on every scenario, in fp32."""
+
+import numpy as np
+import pytest
+
+from modelcheck.reference import reference_answer
+from modelcheck.scenarios import SCENARIOS
+
+TOLERANCE = 1e-4
+
+pytestmark = pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+
+
+def distance(one, other):
+    """The largest difference between log-probabilities, over the whole vocabulary and every new token."""
+    assert one.prompt_tokens == other.prompt_tokens
+    assert np.shape(one.logprobs) == np.shape(other.logprobs)
+    return np.abs(np.subtract(one.logprobs, other.logprobs)).max()
+
+
+def test_equal_to_stock(recorded, scenario):
+    for patched, stock in zip(recorded("patched", scenario), recorded("stock", scenario), strict=True):
+        assert patched.tokens == stock.tokens
+        assert distance(patched, stock) <= TOLERANCE
+
+
+def test_equal_to_transformers(recorded, scenario):
+    for patched, request in zip(recorded("patched", scenario), scenario.requests, strict=True):
+        assert distance(patched, reference_answer(scenario.setup, request)) <= TOLERANCE
+
+
+def test_other_media_change_the_answer(recorded, scenario):
+    """Otherwise the comparisons above would hold for a model that ignores its images."""
+    answers = zip(recorded("patched", scenario), recorded("patched", scenario, "other_media"), strict=True)
+    for request, (own, other) in zip(scenario.requests, answers, strict=True):
+        if request.images or request.videos:
+            assert distance(own, other) > 100 * TOLERANCE
+        else:
+            assert distance(own, other) <= TOLERANCE

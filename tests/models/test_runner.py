@@ -1,0 +1,49 @@
+"""What the runner hands to a model's encoder."""
+
+from unittest import mock
+
+import pytest
+import torch
+from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems
+from vllm.multimodal.utils import group_mm_kwargs_by_modality
+
+from modelcheck.scenarios import ONE_IMAGE, VIDEO
+
+
+def devices(calls):
+    return {key: value.device.type for call in calls for key, value in call.kwargs.items()}
+
+
+@pytest.mark.proof
+@pytest.mark.parametrize("merge_by_field_config", [False, True])
+def test_grids_stay_on_the_host(engine, watch, merge_by_field_config):
+    qwen = engine("qwen3-vl")
+    with (
+        mock.patch.object(qwen.model, "merge_by_field_config", merge_by_field_config),
+        watch(qwen.model, qwen.encoder_method) as calls,
+    ):
+        qwen.generate(ONE_IMAGE, VIDEO)
+    assert devices(calls) == {
+        "pixel_values": "cuda",
+        "image_grid_thw": "cpu",
+        "pixel_values_videos": "cuda",
+        "video_grid_thw": "cpu",
+    }
+
+
+def test_a_model_that_does_not_ask_gets_everything_on_the_device(engine, watch):
+    qwen = engine("qwen2.5-vl")
+    with watch(qwen.model, qwen.encoder_method) as calls:
+        qwen.generate(ONE_IMAGE)
+    assert devices(calls) == {"pixel_values": "cuda", "image_grid_thw": "cuda"}
+
+
+@pytest.mark.parametrize("merge_by_field_config", [False, True])
+def test_the_tpu_runners_call_moves_everything(merge_by_field_config):
+    inputs = {"pixel_values": torch.ones(2, 3), "image_grid_thw": torch.ones(2, 3)}
+    items = MultiModalKwargsItems.from_hf_inputs(inputs, dict.fromkeys(inputs, MultiModalFieldConfig.batched("image")))
+    ((modality, count, batch),) = group_mm_kwargs_by_modality(
+        items["image"], device="cuda", pin_memory=True, merge_by_field_config=merge_by_field_config
+    )
+    assert (modality, count) == ("image", 2)
+    assert {key: value.device.type for key, value in batch.items()} == dict.fromkeys(inputs, "cuda")
