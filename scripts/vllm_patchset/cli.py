@@ -66,14 +66,14 @@ def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
 
     def register(function: Callable[..., None]) -> click.Command:
         @functools.wraps(function)
-        def run(folder: Path | None, index_url: str | None, **options: Any) -> None:
+        def invoke(folder: Path | None, index_url: str | None, **options: Any) -> None:
             outer: Settings = click.get_current_context().obj
             function(
                 replace(outer, folder=folder or outer.folder, index_url=index_url or outer.index_url),
                 **options,
             )
 
-        return cli.command(name)(_folder(_index_url(run)))
+        return cli.command(name)(_folder(_index_url(invoke)))
 
     return register
 
@@ -168,7 +168,8 @@ def release_command(settings: Settings, pin: str, out: Path | None, force: bool)
         print(f"{report.summary(result)}\n\n{wheel}", flush=True)
 
 
-def _run() -> int:
+def run() -> int:
+    """Run the command in `sys.argv` and return its exit code."""
     try:
         return cli.main(prog_name="vllm-patchset", standalone_mode=False) or 0
     except click.ClickException as error:
@@ -189,4 +190,4 @@ def _run() -> int:
 def main() -> NoReturn:
     # A terminated run cleans up and stops its engines, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(_run())
+    sys.exit(run())

@@ -1,0 +1,36 @@
+import os
+
+import hypothesis
+import pytest
+
+from fake_vllm import FakeIndex
+from workbench import Workbench
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A loopback index with vllm 1.0, and nothing of this machine's configuration."""
+    for name in list(os.environ):
+        if name.startswith(("PIP_", "UV_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    fake = FakeIndex(tmp_path / "index")
+    fake.release("1.0")
+    monkeypatch.setenv("PIP_INDEX_URL", fake.url)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("VLLM_PATCHSET_CACHE", str(tmp_path / "cache"))
+    yield fake
+    fake.close()
+
+
+@pytest.fixture
+def bench(tmp_path, index):
+    """A project with a pin of vllm 1.0 and an empty series."""
+    workbench = Workbench(tmp_path / "my prøject")
+    workbench.run("pin", "1.0")
+    return workbench

@@ -1,0 +1,94 @@
+"""A project in a temporary folder, driven as a user drives it."""
+
+import contextlib
+import difflib
+import io
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+from fake_vllm import MODEL
+from vllm_patchset import cli
+
+HEADER = """\
+From: A Maintainer <maintainer@example.invalid>
+Date: Thu, 02 Jan 2025 03:04:05 +0100
+Subject: [PATCH] {subject}
+
+It stalls, and this is safe.
+
+Upstream-Status: Pending
+Proof: none (a fixture)
+---
+"""
+
+
+def diff(path, old, new):
+    names = ("/dev/null" if old is None else f"a/{path}"), ("/dev/null" if new is None else f"b/{path}")
+    sides = (io.BytesIO(side or b"").readlines() for side in (old, new))
+    return b"".join(difflib.diff_bytes(difflib.unified_diff, *sides, *map(str.encode, names)))
+
+
+FASTER = MODEL.replace(b"radius * radius", b"radius**2")
+FASTER_DIFF = diff("vllm/model.py", MODEL, FASTER)
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def path(self):
+        return Path(self.out.splitlines()[-1])
+
+
+def git(folder, *args):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_EDITOR": "true"}
+    identity = ("-c", "user.name=A Maintainer", "-c", "user.email=maintainer@example.invalid")
+    done = subprocess.run(["git", *identity, *args], cwd=folder, env=variables, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode(errors="replace").strip()
+
+
+class Workbench:
+    def __init__(self, root, version="1.0"):
+        self.root = root
+        self.folder = root / "patches" / version
+        self.checkout = root / ".work" / version
+
+    def run(self, *args, code=0):
+        out, err = io.StringIO(), io.StringIO()
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            mock.patch.object(sys, "argv", ["vllm-patchset", "-C", str(self.root), *map(str, args)]),
+        ):
+            result = Result(cli.run(), out.getvalue(), err.getvalue())
+        assert result.code == code, result
+        return result
+
+    def add(self, name, body, header=HEADER):
+        (self.folder / name).write_bytes(header.format(subject=f"Change {name}").encode() + body)
+        with (self.folder / "series").open("a") as series:
+            series.write(f"{name}\n")
+
+    def git(self, *args):
+        return git(self.checkout, *args)
+
+    def commit(self, message, files):
+        for path, data in files.items():
+            (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.checkout / path).unlink() if data is None else (self.checkout / path).write_bytes(data)
+        self.git("add", "--all", "--force")
+        self.git("commit", "--message", message)
+
+    def snapshot(self):
+        """Every file under patches/."""
+        files = sorted(path for path in (self.root / "patches").rglob("*") if path.is_file())
+        return {str(path.relative_to(self.root / "patches")): path.read_bytes() for path in files}
