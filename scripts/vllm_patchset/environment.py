@@ -43,7 +43,7 @@ def _uv(index: Index, *args: str | Path, stdin: str = "") -> str:
 
 def resolve_requirements(pin: Pin, index: Index) -> bytes:
     """The text of `requirements.txt`: every version and hash, for each Python and Linux processor."""
-    wanted = "\n".join((f"vllm=={pin.version}", *pin.requirements))
+    wanted = "\n".join((f"vllm=={pin.version}", *pin.requirements, *pin.bounds))
     with step(f"Locking the environment of vLLM {pin.version}"):
         locked = _uv(
             index,

@@ -2,14 +2,15 @@
 
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from vllm_patchset.errors import BadInput
+from vllm_patchset.errors import BadInput, MachineError
 from vllm_patchset.files import staged
 from vllm_patchset.index import Index, Listing
-from vllm_patchset.pin import TEST_REQUIREMENTS, Artifact, Pin, render_pin
+from vllm_patchset.pin import Artifact, Pin, render_pin
 from vllm_patchset.project import Project
 from vllm_patchset.upstream import read_sdist
 
@@ -44,18 +45,27 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
         raise BadInput(f"vLLM {version} has no sdist, so there is no source to patch. Pin another release.")
     sdist = _artifact(source, index)
     bundled = Project.bundled()
-    return Pin(
+    pin = Pin(
         project.patches / source.version,
         source.version,
         sdist,
         wheels=tuple(_artifact(each, index) for each in listings if each.file.endswith(".whl")),
         commit=_commit(index.fetch(sdist)),
         requires_python=source.requires_python,
-        # The bundled pin knows which versions of transformers and the like this release needs.
-        requirements=(
-            bundled.pin(source.version).requirements if source.version in bundled.versions() else TEST_REQUIREMENTS
-        ),
     )
+    if pin.version not in bundled.versions():
+        return pin
+    known = bundled.pin(pin.version)  # It knows which transformers and the like this release needs.
+    return replace(pin, requirements=known.requirements, bounds=known.bounds)
+
+
+def latest_release(index: Index) -> str:
+    """The newest version that is not yanked, not a pre-release, and has an sdist."""
+    sources = (each for each in index.listings() if each.file.endswith(".tar.gz") and not each.yanked)
+    versions = [Version(each.version) for each in sources]
+    if not (final := [version for version in versions if not version.is_prerelease]):
+        raise MachineError("The package index lists no release of vLLM with an sdist.")
+    return str(max(final))
 
 
 def create_pin(project: Project, version: str, index: Index) -> Pin:

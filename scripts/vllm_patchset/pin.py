@@ -34,6 +34,8 @@ class Pin:
     requires_python: str = ""
     requirements: tuple[str, ...] = TEST_REQUIREMENTS
     """What `lock` resolves beside vLLM's own dependencies."""
+    bounds: tuple[str, ...] = ()
+    """The same, for limits that this release alone needs: a rebase does not carry them on."""
 
     def wheel_for_this_machine(self) -> Artifact:
         """The official wheel for this processor; of several builds, the latest."""
@@ -77,6 +79,7 @@ def load_pin(folder: Path) -> Pin:
         commit=field(upstream, "commit", str, path, ""),
         requires_python=field(upstream, "requires_python", str, path, ""),
         requirements=tuple(map(str, field(environment, "requirements", list, path, list(TEST_REQUIREMENTS)))),
+        bounds=tuple(map(str, field(environment, "bounds", list, path, []))),
     )
     if pin.version != folder.name:
         raise BadInput(f"{path}: the version is {pin.version!r}, but the folder is named {folder.name}.")
@@ -98,6 +101,6 @@ def render_pin(pin: Pin) -> bytes:
         "upstream": {"version": pin.version, "commit": pin.commit, "requires_python": pin.requires_python},
         "sdist": vars(pin.sdist),
         "wheels": [vars(wheel) for wheel in pin.wheels],
-        "environment": {"requirements": list(pin.requirements)},
+        "environment": {"requirements": list(pin.requirements), "bounds": list(pin.bounds)},
     }
     return tomlkit.dumps(document).encode()

@@ -3,9 +3,8 @@
 import copy
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from vllm_patchset.git import IDENTITY, Repository
 
@@ -25,7 +24,12 @@ Changes = Mapping[str, File | None]
 def is_safe_path(path: str) -> bool:
     """Whether `path` stays inside a tree and out of its `.git`."""
     parts = path.split("/")
-    return "\0" not in path and not any(part.lower() in ("", ".", "..", ".git") for part in parts)
+    return len(path) < 4096 and "\0" not in path and not any(part.lower() in ("", ".", "..", ".git") for part in parts)
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 class Tree:
@@ -39,6 +43,8 @@ class Tree:
             mode, kind, blob = about.decode().split()
             if kind == "blob":
                 self._blobs[os.fsdecode(path)] = int(mode, 8), blob
+        self._folders = {folder for path in self._blobs for folder in _parents(path)}
+        """Every path that is or was a folder."""
 
     def original(self, path: str) -> File | None:
         """The file as the commit has it."""
@@ -55,6 +61,7 @@ class Tree:
 
     def update(self, changes: Changes) -> None:
         self._changes.update(changes)
+        self._folders.update(folder for path in changes for folder in _parents(path))
 
     def changes(self) -> dict[str, File | None]:
         """What differs from the commit, sorted by path."""
@@ -67,9 +74,8 @@ class Tree:
 
     def obstacle(self, path: str) -> str | None:
         """The file or link that stands where `path` needs a folder, or a file inside the folder `path`."""
-        parents = (str(parent) for parent in PurePosixPath(path).parents)
-        inside = (other for other in self.paths() if other.startswith(path + "/"))
-        return next((parent for parent in parents if self.get(parent)), None) or next(inside, None)
+        inside = [other for other in self.paths() if other.startswith(path + "/")] if path in self._folders else []
+        return next(filter(self.get, (*_parents(path), *inside)), None)
 
 
 @dataclass(frozen=True)

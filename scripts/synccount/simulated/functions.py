@@ -19,7 +19,7 @@ _ATTRIBUTES = {"device": GPU, "is_cuda": True, "is_cpu": False}
 _FROM_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
 # Printing reads back a number of times that depends on the values; the others hand the memory to unseen code.
 _UNCOUNTABLE = ("__repr__", "data_ptr", "__dlpack__", "__reduce_ex__")
-_FACTORIES = default_device._device_constructors()  # type: ignore[no-untyped-call]
+_FACTORIES = default_device._device_constructors()
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def _require_one_device(operator: _Operator, arguments: Arguments) -> None:
 
 class OperatorMode(TorchDispatchMode):
     def __init__(self, device: "SimulatedDevice") -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.device = device
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
@@ -103,7 +103,7 @@ class OperatorMode(TorchDispatchMode):
         """Run a custom operator's Python body under both modes, which torch leaves while it dispatches."""
         if key == DispatchKey.CUDA and not any(map(on_device, tensors_in((args, kwargs)))):
             key = DispatchKey.CPU
-        with torch._C._EnableTorchFunction(), FunctionMode(self.device), self:  # type: ignore[attr-defined]
+        with torch._C._EnableTorchFunction(), FunctionMode(self.device), self:
             return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
 
     def _run(self, func: Any, operator: _Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

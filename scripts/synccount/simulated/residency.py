@@ -1,7 +1,7 @@
 """Where a tensor is said to be. The tag sits on the storage, so views and `.data` share it."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 
@@ -19,8 +19,7 @@ def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
 
 
 def memory_of(tensor: torch.Tensor) -> Memory:
-    memory: Memory = getattr(storage_of(tensor), _TAG, "pageable")
-    return memory
+    return cast("Memory", getattr(storage_of(tensor), _TAG, "pageable"))
 
 
 def on_device(value: object) -> bool:

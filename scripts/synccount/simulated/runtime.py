@@ -65,7 +65,7 @@ def fake_runtime() -> Iterator[None]:
         "synchronize": _wait("cuda.synchronize"),
     }
     with (
-        mock.patch.multiple(torch.cuda, **replacements),  # type: ignore[call-overload]
+        mock.patch.multiple(torch.cuda, **replacements),
         mock.patch.multiple(torch.cuda.device, __enter__=_nothing, __exit__=_nothing),
         mock.patch.object(torch.accelerator, "synchronize", _wait("accelerator.synchronize")),
     ):

@@ -1,12 +1,11 @@
 """The pytest plugin that runs the adapter's choice of upstream's tests, offline and on the simulated device."""
 
+import contextlib
 import json
 import os
 import sys
 import tempfile
 from pathlib import Path
-
-import pytest
 
 import synccount
 from modelcheck.adapters import adapter
@@ -24,9 +23,7 @@ def pytest_configure(config):
     os.environ["VLLM_MODEL_REDIRECT_PATH"] = str(redirects)
     redirects.write_text(json.dumps(adapter().upstream_models(redirects.parent)))
     config.args = [str(root / test) for test in adapter().UPSTREAM_TESTS]
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _simulated_device():
-    with synccount.open_device("simulated"):
-        yield
+    # Open before collection, when some tests ask how many GPUs there are.
+    stack = contextlib.ExitStack()
+    stack.enter_context(synccount.open_device("simulated"))
+    config.add_cleanup(stack.close)

@@ -66,5 +66,7 @@ def install():
     vllm.vllm_flash_attn.flash_attn_varlen_func = flash_attn.flash_attn_varlen_func = flash_attn_varlen_func
     flash_attn.reshape_and_cache_flash = reshape_and_cache_flash
     UnquantizedFusedMoEMethod.forward_native = fused_moe
+    # Where NCCL is asked for and missing, vLLM falls back to gloo.
+    torch.distributed.is_backend_available = lambda backend: backend == "gloo"
     # The runner asks for this alone, to tune cascade attention.
     torch.cuda.get_device_properties = lambda device=None: types.SimpleNamespace(multi_processor_count=108)

@@ -1,0 +1,45 @@
+"""git and quilt read the shipped series as the tool does."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from vllm_patchset.checkout import make_checkout
+from vllm_patchset.export import export
+from vllm_patchset.git import Repository
+from vllm_patchset.index import Index
+from vllm_patchset.project import Project
+from vllm_patchset.replay import replay
+from vllm_patchset.series import read_names
+
+
+@pytest.fixture
+def checkout(project, pin, tmp_path):
+    shutil.copytree(project.patches, tmp_path / "patches")
+    copy = Project(tmp_path)
+    return Repository(make_checkout(copy, replay(copy.pin(pin.version), Index())))
+
+
+def test_apply_then_export_changes_no_byte(checkout, pin, tmp_path):
+    assert export(Project(tmp_path), Project(tmp_path).pin(pin.version)) == []
+
+
+def test_git_am(checkout, pin):
+    expected = checkout.resolve("HEAD^{tree}")
+    checkout.run("reset", "--hard", "upstream")
+    checkout.run("config", "user.name", "Test")
+    checkout.run("config", "user.email", "test@example.invalid")
+    checkout.run("am", "--keep-cr", *(str(pin.folder / name) for name in read_names(pin.folder)))
+    assert checkout.resolve("HEAD^{tree}") == expected
+
+
+def test_quilt(checkout, pin, tmp_path):
+    expected = checkout.resolve("HEAD^{tree}")
+    checkout.run("reset", "--hard", "upstream")
+    variables = os.environ | {"QUILT_PATCHES": str(tmp_path / "patches" / pin.version)}
+    subprocess.run(["quilt", "--quiltrc", "-", "push", "-aq", "--fuzz=0"], cwd=checkout.path, env=variables, check=True)
+    shutil.rmtree(checkout.path / ".pc")
+    checkout.run("add", "--all")
+    assert checkout.text("write-tree") == expected
