@@ -18,3 +18,9 @@ repos:
         language: system
         files: ^scripts/.*\.py$
         pass_filenames: false
+      - id: lint-series
+        name: vllm-patchset lint
+        entry: .venv/bin/vllm-patchset lint --pin all
+        language: system
+        files: ^(patches/|tests/models/|CHANGELOG\.md$)
+        pass_filenames: false

@@ -74,21 +74,27 @@ def series_moved(repository: Repository, pin: Pin) -> bool:
     return repository.attempt("config", _SERIES_KEY).stdout.decode().strip() != fingerprint(pin.folder)
 
 
-def _load(repository: Repository, series: Replay) -> None:
-    # A copy rather than a link to the cache, so that the checkout outlives it.
-    repository.run("fetch", "--quiet", "--no-tags", str(series.upstream.path), f"+{UPSTREAM_REF}:{UPSTREAM_REF}")
-    base = repository.text("rev-parse", UPSTREAM_REF)
-    head = write_commits(repository, _INCOMING_REF, map(as_commit, series.steps), parent=base)
-    repository.run("checkout", "--quiet", "--force", "-B", _BRANCH, head)
-    mark_saved(repository, series.pin)
-    repository.run("update-ref", "-d", _INCOMING_REF)
-
-
-def _create(path: Path, series: Replay) -> None:
+def new_repository(path: Path) -> Repository:
     repository = Repository.create(path)
     # Upstream has CRLF files, which the person's own git must leave as they are.
     repository.run("config", "core.autocrlf", "false")
-    _load(repository, series)
+    return repository
+
+
+def set_head(repository: Repository, commit: str) -> None:
+    """Move the branch and the files to `commit`, discarding whatever else is going on."""
+    for operation in ("rebase", "am", "cherry-pick"):
+        repository.attempt(operation, "--quit")
+    repository.run("checkout", "--quiet", "--force", "-B", _BRANCH, commit)
+    repository.run("clean", "--quiet", "--force", "-d")
+
+
+def _load(repository: Repository, series: Replay) -> None:
+    repository.fetch(series.upstream, UPSTREAM_REF, UPSTREAM_REF)
+    base = repository.text("rev-parse", UPSTREAM_REF)
+    set_head(repository, write_commits(repository, _INCOMING_REF, map(as_commit, series.steps), parent=base))
+    mark_saved(repository, series.pin)
+    repository.run("update-ref", "-d", _INCOMING_REF)
 
 
 def make_checkout(project: Project, series: Replay, *, force: bool = False) -> Path:
@@ -98,16 +104,13 @@ def make_checkout(project: Project, series: Replay, *, force: bool = False) -> P
         raise BadInput(f"{path} has {work}. Save that work, or pass --force to discard it.")
     repository = Repository(path)
     if repository.git_dir.is_dir():  # Updated in place, which keeps other branches, stashes and the reflog.
-        for operation in ("rebase", "am", "cherry-pick") if force else ():
-            repository.attempt(operation, "--quit")
         _load(repository, series)
-        repository.run("clean", "--quiet", "--force", "-d")
         return path
     packed = sum(pack.stat().st_size for pack in series.upstream.path.glob("objects/pack/*"))
     require_space(path, packed * _UNPACKED_PER_PACKED_BYTE, "the checkout")
     if path.exists():
-        _create(path, series)
+        _load(new_repository(path), series)
     else:
         with staged(path) as partial:
-            _create(partial, series)
+            _load(new_repository(partial), series)
     return path

@@ -1,5 +1,7 @@
 """The failures that the tool expects. Each says what, where and what to do next."""
 
+from collections.abc import Iterable
+
 
 class PatchsetError(Exception):
     """Printed without a traceback; the process then exits with `exit_code`."""
@@ -11,6 +13,14 @@ class CheckFailed(PatchsetError):
     """A check failed or a patch conflicts."""
 
     exit_code = 1
+
+
+class TestsFailed(CheckFailed):
+    """Tests failed; `tests` names them in a way that holds from one run to the next."""
+
+    def __init__(self, message: str, tests: Iterable[str]) -> None:
+        super().__init__(message)
+        self.tests = frozenset(tests)
 
 
 class BadInput(PatchsetError):

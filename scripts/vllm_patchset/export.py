@@ -48,7 +48,8 @@ def _names(commits: list[Entry], known: Mapping[str, Patch], taken: set[str]) ->
     return [names[entry.id] for entry in commits]
 
 
-def _fresh_text(repository: Repository, entry: Entry, path: Path, tree: Tree, changes: Changes) -> bytes:
+def patch_file(repository: Repository, entry: Entry, path: Path, tree: Tree, changes: Changes) -> bytes:
+    """The commit as a patch file, which has been read back and gives `changes` on `tree`."""
     text = patch_text(repository, entry.id, entry.message)
     with suppress(BadInput):
         patch, *more = parse_patches(text, path)
@@ -77,7 +78,7 @@ def series_of(repository: Repository, folder: Path, base: str = UPSTREAM_REF) ->
         if not (changes := changes_of(repository, entry.id)):
             raise BadInput(f"Commit {entry.id[:9]} ({entry.message.subject}) changes nothing. Drop it.")
         intact = name in known and _says(known[name], entry.message) and _gives(known[name], tree, changes)
-        files[name] = old[name] if intact else _fresh_text(repository, entry, folder / name, tree, changes)
+        files[name] = old[name] if intact else patch_file(repository, entry, folder / name, tree, changes)
         tree.update(changes)
     return files
 

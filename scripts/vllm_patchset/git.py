@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,20 @@ def _environment() -> dict[str, str]:
     }
 
 
+def fetch_settings() -> dict[str, str]:
+    """The variables that hand back what a fetch needs of the user's setup: credentials, proxies, certificates."""
+    prefixes = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_ASKPASS")
+    variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+    users = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or "_CONFIG" in name}
+    keys = r"^(credential|http|url|safe)\.|^core\.(sshcommand|askpass|gitproxy)$"
+    found = subprocess.run(["git", "config", "-z", "--get-regexp", keys], cwd="/", env=users, capture_output=True)
+    settings = os.fsdecode(found.stdout).split("\0")[:-1]
+    for number, setting in enumerate(settings):
+        key, has_value, value = setting.partition("\n")
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value if has_value else "true"}
+    return variables | {"GIT_CONFIG_COUNT": str(len(settings))}
+
+
 @dataclass(frozen=True)
 class Repository:
     path: Path
@@ -52,17 +67,26 @@ class Repository:
         (repository.git_dir / "info/attributes").write_text(_ATTRIBUTES)
         return repository
 
+    @classmethod
+    def around(cls, path: Path) -> "Repository | None":
+        """The person's own repository that holds `path`."""
+        return next((cls(folder) for folder in (path, *path.parents) if (folder / ".git").exists()), None)
+
     @property
     def git_dir(self) -> Path:
         return self.path if self.bare else self.path / ".git"
 
-    def attempt(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def attempt(
+        self, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
         """Run git and leave the exit status to the caller."""
         settings = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
         # Naming the repository keeps git from searching upward and finding somebody else's.
         command = ["git", "--git-dir", "." if self.bare else ".git", *settings, *args]
         try:
-            return subprocess.run(command, cwd=self.path, env=_environment(), input=stdin, capture_output=True)
+            return subprocess.run(
+                command, cwd=self.path, env={**_environment(), **(variables or {})}, input=stdin, capture_output=True
+            )
         except FileNotFoundError as error:
             if error.filename != "git":
                 raise
@@ -76,6 +100,10 @@ class Repository:
 
     def text(self, *args: str) -> str:
         return os.fsdecode(self.run(*args)).rstrip("\n")
+
+    def fetch(self, source: "Repository", ref: str, local_ref: str) -> None:
+        """Copy rather than link, so that this repository outlives the cache."""
+        self.run("fetch", "--quiet", "--no-tags", str(source.path), f"+{ref}:{local_ref}")
 
     def resolve(self, revision: str) -> str | None:
         return self.attempt("rev-parse", "--quiet", "--verify", revision).stdout.decode().strip() or None

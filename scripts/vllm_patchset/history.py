@@ -38,20 +38,26 @@ def _entry(repository: Repository, commit: str) -> Entry:
     return Entry(commit, message, tuple(_NAME_LINE.findall(text)))
 
 
-def entries(repository: Repository, base: str) -> list[Entry]:
-    """The commits from `base` to HEAD, oldest first."""
-    if repository.attempt("merge-base", "--is-ancestor", base, "HEAD").returncode:
+def entries(repository: Repository, base: str, head: str = "HEAD") -> list[Entry]:
+    """The commits from `base` to `head`, oldest first."""
+    if repository.attempt("merge-base", "--is-ancestor", base, head).returncode:
         raise BadInput(f"HEAD in {repository.path} does not stand on the `upstream` tag. Rebase it onto that.")
-    return [_entry(repository, commit) for commit in repository.text("rev-list", "--reverse", f"{base}..HEAD").split()]
+    return [
+        _entry(repository, commit) for commit in repository.text("rev-list", "--reverse", f"{base}..{head}").split()
+    ]
 
 
 def changes_of(repository: Repository, commit: str) -> dict[str, File | None]:
-    fields = repository.run(*_DIFF, "--no-renames", "-z", commit).split(b"\0")
+    return changes_between(repository, f"{commit}^", commit)
+
+
+def changes_between(repository: Repository, old: str, new: str) -> dict[str, File | None]:
+    fields = repository.run(*_DIFF, "--no-renames", "-z", old, new).split(b"\0")
     changes: dict[str, File | None] = {}
     for about, path in zip(fields[::2], map(os.fsdecode, fields[1::2]), strict=False):
         _, mode, _, blob, status = about.decode().split()
         if mode == "160000":
-            raise BadInput(f"Commit {commit[:9]} adds the submodule {path}, which a patch cannot hold.")
+            raise BadInput(f"{repository.path / path} is a submodule, which a patch cannot hold.")
         changes[path] = None if status == "D" else File(repository.run("cat-file", "blob", blob), int(mode, 8))
     return changes
 

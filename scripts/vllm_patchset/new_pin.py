@@ -68,14 +68,11 @@ def latest_release(index: Index) -> str:
     return str(max(final))
 
 
-def create_pin(project: Project, version: str, index: Index) -> Pin:
+def write_empty_pin(pin: Pin) -> None:
     """Write `patches/VERSION/` with an empty series."""
-    project.require_writable()
-    pin = describe_release(project, version, index)
     if pin.folder.exists():
         raise BadInput(f"{pin.folder} exists already. Remove it first to start that pin again.")
     with staged(pin.folder) as folder:
         folder.mkdir()
         (folder / "pin.toml").write_bytes(render_pin(pin))
         (folder / "series").write_bytes(b"")
-    return pin

@@ -21,7 +21,7 @@ from vllm_patchset.wheel.build import build_wheel
 
 
 @contextmanager
-def _candidate(series: Replay, index: Index) -> Iterator[Path]:
+def candidate_wheel(series: Replay, index: Index) -> Iterator[Path]:
     (cache.root() / "runs").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache.root() / "runs") as folder:
         index.fetch(series.pin.wheel_for_this_machine())  # Its progress comes before the build's.
@@ -32,13 +32,13 @@ def _candidate(series: Replay, index: Index) -> Iterator[Path]:
 
 def count_syncs(project: Project, pin: Pin, index: Index) -> Measurements:
     series = replay(pin, index)
-    with _candidate(series, index) as wheel, open_lab(project, series, wheel, index) as lab:
+    with candidate_wheel(series, index) as wheel, open_lab(project, series, wheel, index) as lab:
         return measure(lab)
 
 
 def test_series(project: Project, pin: Pin, index: Index) -> Report:
     series = replay(pin, index)
-    with _candidate(series, index) as wheel:
+    with candidate_wheel(series, index) as wheel:
         return check_wheel(project, series, wheel, index)
 
 
@@ -47,7 +47,7 @@ def release(project: Project, pin: Pin, index: Index, out: Path, *, force: bool 
     series = replay(pin, index)
     with step(f"Applying {len(series.steps)} patches to vLLM {pin.version}"):
         make_checkout(project, series, force=force)
-    with _candidate(series, index) as wheel:
+    with candidate_wheel(series, index) as wheel:
         require_space(out, wheel.stat().st_size, "the wheel")
         report = check_wheel(project, series, wheel, index)
         with staged(out / wheel.name) as partial:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from vllm_patchset.checks.measurements import Count, Measurements
 from vllm_patchset.checks.suite import Report
 from vllm_patchset.project import Project
+from vllm_patchset.rebase.state import State
 from vllm_patchset.series import read_series
 
 _WIDTH = 100
@@ -30,6 +31,15 @@ def listing(project: Project, name: str) -> str:
         rows = [(patch.name, patch.message.upstream_status or "-", patch.subject) for patch in read_series(pin.folder)]
         sections.append(f"{title}\n{table(('patch', 'upstream status', 'subject'), rows) if rows else 'no patches'}")
     return "\n\n".join(sections)
+
+
+def rebase(state: State) -> str:
+    rows = [
+        (patch.name, patch.status, line) if number == 0 else ("", "", line)
+        for patch in state.patches
+        for number, line in enumerate(patch.detail.split("\n"))
+    ]
+    return f"vLLM {state.source} onto {state.onto}\n{table(('patch', 'status', 'detail'), rows)}\n{state.checkout}"
 
 
 def _scope(measurements: Measurements) -> str:

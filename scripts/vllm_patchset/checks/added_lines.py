@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from vllm_patchset.checks.lab import PATCHED, Lab
 from vllm_patchset.errors import CheckFailed
+from vllm_patchset.python_source import parse
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def never_run(path: str, before: bytes, after: bytes, executed: Collection[int])
     ]
     # Outer statements come first, so each line ends up with the innermost.
     owner: dict[int, range] = {}
-    for node in ast.walk(ast.parse(after)):
+    for node in ast.walk(parse(after)):
         if isinstance(node, ast.stmt):
             first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
             span = range(first, (node.end_lineno or first) + 1)

@@ -131,8 +131,8 @@ def link_libraries(project: Project, folder: Path) -> None:
 
 
 @contextmanager
-def open_lab(project: Project, series: Replay, wheel: Path, index: Index) -> Iterator[Lab]:
-    """Install the official wheel and `wheel` for the pin's environment."""
+def open_lab(project: Project, series: Replay, wheel: Path | None, index: Index) -> Iterator[Lab]:
+    """Install the official wheel and `wheel`, if there is one, for the pin's environment."""
     python = environment.interpreter(series.pin, index)
     stock = environment.stock_folder(series.pin, python, index)
     (cache.root() / "runs").mkdir(exist_ok=True)
@@ -141,9 +141,10 @@ def open_lab(project: Project, series: Replay, wheel: Path, index: Index) -> Ite
         link_libraries(project, scratch / "lib")
         for build in (STOCK, PATCHED):
             (scratch / build).mkdir()
-        environment.install_wheel(wheel, python, scratch / "installed", index)
-        folders = {STOCK: stock, PATCHED: scratch / "installed"}
-        versions = {STOCK: series.pin.version, PATCHED: wheel.name.split("-")[1]}
+        folders, versions = {STOCK: stock}, {STOCK: series.pin.version}
+        if wheel:
+            folders[PATCHED], versions[PATCHED] = scratch / "installed", wheel.name.split("-")[1]
+            environment.install_wheel(wheel, python, folders[PATCHED], index)
         try:
             yield Lab(project, series, python, folders, versions, scratch)
         finally:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
 from vllm_patchset.checks.outcomes import Outcomes, run_pytest
-from vllm_patchset.errors import CheckFailed
+from vllm_patchset.errors import CheckFailed, TestsFailed
 from vllm_patchset.index import Index
 from vllm_patchset.tree import SYMLINK
 from vllm_patchset.upstream import read_sdist
@@ -21,9 +21,10 @@ def compare(stock: Outcomes, patched: Outcomes) -> UpstreamTests:
     passing = stock.having("passed")
     if not passing:
         raise CheckFailed(f"None of upstream's tests passes on stock vLLM, so they check nothing.\n{stock.run.tail()}")
-    if broken := [test for test in passing if patched.by_test.get(test) != "passed"]:
-        listed = "".join(f"  {test.rpartition('/upstream/')[2]}\n" for test in broken)
-        raise CheckFailed(f"These upstream tests pass on stock vLLM and not patched:\n{listed}{patched.run.tail()}")
+    if broken := [test.rpartition("/upstream/")[2] for test in passing if patched.by_test.get(test) != "passed"]:
+        listed = "".join(f"  {test}\n" for test in broken)
+        message = f"These upstream tests pass on stock vLLM and not patched:\n{listed}{patched.run.tail()}"
+        raise TestsFailed(message, broken)
     return UpstreamTests(len(passing), len(stock.by_test) - len(passing))
 
 

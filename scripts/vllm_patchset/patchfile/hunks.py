@@ -23,6 +23,11 @@ class Hunk:
     lost_blanks: int = 0
     """How many of the trailing lines were missing and are taken to be blank; the file must bear that out."""
 
+    @property
+    def edit(self) -> tuple[tuple[bytes, ...], ...]:
+        """The old and the new lines, without the context around them."""
+        return tuple(side[self.leading : len(side) - self.trailing] for side in (self.old, self.new))
+
 
 def _read_body(lines: Lines, old_count: int, new_count: int) -> tuple[list[bytes], list[bytes], bytes]:
     """The old lines, the new lines and each line's marker, up to the counts or the first foreign line."""

@@ -25,6 +25,11 @@ class Message:
         return re.findall(rf"^{re.escape(key)}:[ \t]*(.*?)[ \t]*$", self.body, re.MULTILINE)
 
     @property
+    def reason(self) -> str:
+        """The body without its trailers."""
+        return re.sub(r"(?m)^(Upstream-Status|Proof|[\w-]+-by):.*", "", self.body).strip()
+
+    @property
     def upstream_status(self) -> str:
         return next(reversed(self.trailers("Upstream-Status")), "")
 

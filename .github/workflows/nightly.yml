@@ -1,0 +1,67 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: nightly
+
+jobs:
+  wheels:
+    uses: ./.github/workflows/wheels.yml
+
+  # This job runs upstream's newest code, so it holds no token that can write.
+  rebase:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: ./.github/actions/prepare
+      - run: ci/nightly --report "$RUNNER_TEMP/nightly"
+      - if: ${{ !cancelled() }}
+        run: ci/pack-nightly "$RUNNER_TEMP/nightly"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: nightly
+          path: ${{ runner.temp }}/nightly
+
+  publish:
+    needs: rebase
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+      issues: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+      - uses: actions/download-artifact@v5
+        continue-on-error: true  # Without a report, the issue says so.
+        with:
+          name: nightly
+          path: ${{ runner.temp }}/nightly
+      - run: ci/publish-nightly "$RUNNER_TEMP/nightly"
+        env:
+          GH_TOKEN: ${{ github.token }}
+
+  early-warning:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    continue-on-error: true
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/prepare
+      - run: ci/nightly --main >> "$GITHUB_STEP_SUMMARY"

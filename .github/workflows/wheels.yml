@@ -1,0 +1,37 @@
+# Builds and checks the wheel of the default and of the tracking pin. The other workflows call this one.
+name: Wheels
+
+on:
+  workflow_call:
+    inputs:
+      keep:
+        description: Upload the wheels as artifacts.
+        type: boolean
+        default: false
+
+permissions:
+  contents: read
+
+jobs:
+  wheel:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        pin: [default, tracking]
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/prepare
+      - run: scripts/apply-and-build --pin "$PIN"
+        env:
+          PIN: ${{ matrix.pin }}
+      - if: inputs.keep
+        uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.pin }}
+          path: dist/*.whl
+          compression-level: 0
+          if-no-files-found: error

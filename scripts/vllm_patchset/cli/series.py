@@ -1,0 +1,83 @@
+"""The commands that show and change a series."""
+
+from pathlib import Path
+
+import click
+
+from vllm_patchset import environment, report
+from vllm_patchset.checkout import make_checkout
+from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, one_pin
+from vllm_patchset.errors import CheckFailed
+from vllm_patchset.export import export
+from vllm_patchset.importing import import_patches
+from vllm_patchset.lint import lint
+from vllm_patchset.new_pin import describe_release, write_empty_pin
+from vllm_patchset.progress import note
+from vllm_patchset.replay import replay
+
+
+@command("list")
+@click.option("--pin", default="all", metavar="PIN", help="A version, `tracking` or `all` (the default).")
+def list_command(settings: Settings, pin: str) -> None:
+    """Show the pins, their patches and the patches' upstream status."""
+    print(report.listing(settings.project, pin))
+
+
+@command("pin")
+@click.argument("version")
+def pin_command(settings: Settings, version: str) -> None:
+    """Start patches/VERSION/ with the index's hashes and an empty series."""
+    settings.project.require_writable()
+    pin = describe_release(settings.project, version, settings.index)
+    write_empty_pin(pin)
+    note(f"Wrote {pin.folder}")
+
+
+@command("lock")
+@one_pin
+def lock_command(settings: Settings, pin: str) -> None:
+    """Write the pin's requirements.txt: its test environment, with hashes."""
+    settings.project.require_writable()
+    note(f"Wrote {environment.lock(settings.project.pin(pin), settings.index)}")
+
+
+@command("apply")
+@one_pin
+@force_flag
+def apply_command(settings: Settings, pin: str, force: bool) -> None:
+    """Make the checkout: upstream, then one commit per patch."""
+    print(make_checkout(settings.project, replay(settings.project.pin(pin), settings.index), force=force))
+
+
+@command("export")
+@one_pin
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the series would change.")
+@click.option("--force", is_flag=True, help="Overwrite a series that changed after the checkout was made.")
+def export_command(settings: Settings, pin: str, check: bool, force: bool) -> None:
+    """Write the checkout's commits back as the series."""
+    changed = export(settings.project, settings.project.pin(pin), check=check, force=force)
+    if check and changed:
+        raise CheckFailed(f"The series differs from the checkout: {', '.join(changed)}. Run `vllm-patchset export`.")
+    note(f"Exported: {', '.join(changed)}" if changed else "The series matches the checkout.")
+
+
+@command("import")
+@one_pin
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+def import_command(settings: Settings, pin: str, files: tuple[Path, ...]) -> None:
+    """Append diffs or mailboxes to the series, in order: all of them or none."""
+    names = import_patches(settings.project, settings.project.pin(pin), files, settings.index)
+    note(f"Imported: {', '.join(names)}\n`vllm-patchset apply` brings the checkout up to date.")
+
+
+@command("lint")
+@any_pins
+@click.option("--base", metavar="REF", help="The last release.  [default: the latest v* tag, origin's main or HEAD]")
+def lint_command(settings: Settings, pin: str, base: str | None) -> None:
+    """Report every problem in the series. Warnings alone do not fail."""
+    project = settings.project
+    problems = [problem for each in project.pins(pin) for problem in lint(project, each, settings.index, base)]
+    for problem in problems:
+        print(problem, flush=True)
+    if errors := sum(not problem.is_warning for problem in problems):
+        raise CheckFailed(f"lint found {errors} error{'s' * (errors > 1)}.")

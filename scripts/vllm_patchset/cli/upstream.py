@@ -1,0 +1,94 @@
+"""The commands that follow upstream."""
+
+import json
+from pathlib import Path
+
+import click
+
+from vllm_patchset import report
+from vllm_patchset.cli.base import FOLDER, Settings, command, force_flag, json_flag, one_pin
+from vllm_patchset.errors import CheckFailed
+from vllm_patchset.nightly import report as nightly_report
+from vllm_patchset.nightly.run import early_warning, nightly
+from vllm_patchset.pin import Pin
+from vllm_patchset.progress import note
+from vllm_patchset.rebase import run as rebase
+from vllm_patchset.rebase.state import State
+from vllm_patchset.rebase.target import parse_git_target
+
+_UPSTREAM_MAIN = "https://github.com/vllm-project/vllm.git@main"
+
+
+def _show(state: State, as_json: bool) -> None:
+    print(json.dumps(state.as_json(), indent=2) if as_json else report.rebase(state), flush=True)
+    if state.stopped:
+        raise CheckFailed(
+            f"{state.patches[-1].name} conflicts. Resolve it in {state.checkout}, `git add` the files and run "
+            "`vllm-patchset rebase --continue`. `--skip` drops the patch, and `--abort` gives up."
+        )
+    if state.conflicts:
+        raise CheckFailed(f"Left out: {', '.join(each.name for each in state.conflicts)}. No new pin was written.")
+    if state.written:
+        note(f"Wrote {state.written}. Next: `vllm-patchset lock --pin {state.onto}`, then `test`.")
+
+
+@command("rebase")
+@one_pin
+@click.option("--onto", metavar="TARGET", help="A version, `latest`, or a git URL or folder with @REF.")
+@click.option("--ref", metavar="REF", help="The branch, tag or commit of a git TARGET.")
+@click.option("--keep-going", is_flag=True, help="Leave out the patches that conflict, and write no pin if any does.")
+@click.option("--dry-run", is_flag=True, help="Write no pin.")
+@click.option("--continue", "resume", is_flag=True, help="Go on after resolving a conflict.")
+@click.option("--skip", is_flag=True, help="Drop the patch that conflicts, and go on.")
+@click.option("--abort", is_flag=True, help="Give up, and remove the rebase's checkout.")
+@force_flag
+@json_flag
+def rebase_command(
+    settings: Settings,
+    pin: str,
+    onto: str | None,
+    ref: str | None,
+    resume: bool,
+    skip: bool,
+    abort: bool,
+    as_json: bool,
+    keep_going: bool,
+    dry_run: bool,
+    force: bool,
+) -> None:
+    """Carry the series to another upstream. The old pin is never changed."""
+    project, index = settings.project, settings.index
+    if sum((onto is not None, resume, skip, abort)) != 1:
+        raise click.UsageError("Give one of --onto, --continue, --skip and --abort.")
+    if abort:
+        rebase.abort(project)
+    elif onto is None:
+        _show(rebase.resume(project, skip=skip, keep_going=keep_going), as_json)
+    else:
+        source = project.pin(pin)
+        target = rebase.resolve_target(project, source, onto, ref, index)
+        if isinstance(target, Pin) and target.version == source.version:
+            note(f"The series is on vLLM {source.version} already.")
+            dry_run = True
+        _show(
+            rebase.start(project, source, target, index, keep_going=keep_going, dry_run=dry_run, force=force), as_json
+        )
+
+
+@command("nightly")
+@click.option("--main", is_flag=True, help="As an early warning, only rebase onto upstream's main branch.")
+@click.option("--git", metavar="URL@REF", help="The same, for another repository or ref.")
+@click.option("--report", "out", type=FOLDER, metavar="DIR", help="Where the reports go.  [default: .work/nightly/]")
+def nightly_command(settings: Settings, main: bool, git: str | None, out: Path | None) -> None:
+    """Move the tracking pin to upstream's newest release, as one commit on a branch, if all is green."""
+    project, index = settings.project, settings.index
+    folder = out or project.work / "nightly"
+    nightly_report.remove(folder)  # A run that fails midway must not leave yesterday's to be published.
+    if main or git:
+        result = early_warning(project, parse_git_target(git or _UPSTREAM_MAIN, None), index)
+    else:
+        result = nightly(project, index)
+    nightly_report.write(result, folder)
+    print(nightly_report.markdown(result), end="", flush=True)
+    if not result.ok:
+        raise CheckFailed(f"The series does not carry over to {result.onto}. The report is in {folder}.")

@@ -1,0 +1,67 @@
+"""Finding which patch broke a test, by testing ever shorter starts of the series."""
+
+import bisect
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+from vllm_patchset.checks.lab import open_lab
+from vllm_patchset.checks.measurements import measure
+from vllm_patchset.checks.proofs import locate, run_model_tests
+from vllm_patchset.checks.upstream_tests import run_upstream_tests
+from vllm_patchset.errors import BadInput, CheckFailed, TestsFailed
+from vllm_patchset.index import Index
+from vllm_patchset.project import Project
+from vllm_patchset.release import candidate_wheel
+from vllm_patchset.replay import Replay
+from vllm_patchset.tree import Tree
+from vllm_patchset.upstream import UPSTREAM_REF
+
+
+def _failures(project: Project, series: Replay, index: Index) -> set[str]:
+    """What goes wrong with this series. Budgets are left out: a part of the series cannot meet them."""
+    found: set[str] = set()
+    try:
+        with candidate_wheel(series, index) as wheel, open_lab(project, series, wheel, index) as lab:
+            for scenario in measure(lab).scenarios:
+                stock, patched = (
+                    {(site.file, site.function) for site in side.sites} for side in (scenario.stock, scenario.patched)
+                )
+                found.update(f"a new sync in {function} ({file})" for file, function in patched - stock)
+            stages: tuple[Callable[[], object], ...] = (
+                lambda: run_model_tests(lab),
+                lambda: run_upstream_tests(lab, index),
+            )
+            for stage in stages:
+                try:
+                    stage()
+                except TestsFailed as error:
+                    found.update(error.tests)
+    except (BadInput, CheckFailed):
+        found.add("the wheel does not build, or its checks do not run")
+    return found
+
+
+def _start_of(series: Replay, length: int) -> Replay:
+    tree = Tree(series.upstream, UPSTREAM_REF)
+    for step in series.steps[:length]:
+        tree.update(step.changes)
+    return replace(series, steps=series.steps[:length], tree=tree)
+
+
+def blame(project: Project, series: Replay, index: Index) -> dict[str, list[str]]:
+    """The failures by the patch with which they begin. Those that stock has too are under ""."""
+
+    @functools.cache
+    def failures(length: int) -> set[str]:
+        return _failures(project, _start_of(series, length), index)
+
+    patches = [step.patch for step in series.steps]
+    owners = {locate(project, patch, proof): patch.name for patch in patches for proof in patch.message.proofs}
+    blamed: dict[str, list[str]] = {}
+    for failure in sorted(failures(len(patches))):
+        if not (name := owners.get(failure.partition("[")[0], owners.get(failure))):
+            first = bisect.bisect_left(range(len(patches)), True, key=lambda length: failure in failures(length))
+            name = patches[first - 1].name if first else ""
+        blamed.setdefault(name, []).append(failure)
+    return blamed

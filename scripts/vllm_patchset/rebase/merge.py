@@ -1,0 +1,107 @@
+"""Merging one file's change: plainly first, then with the three sides formatted alike, then by statement."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vllm_patchset.python_source import syntax_error
+from vllm_patchset.rebase import statements, verify
+from vllm_patchset.rebase.scopes import Scopes, changed, new_name, scopes_of
+from vllm_patchset.rebase.textual import Sides, formatted, merge_text
+from vllm_patchset.rebase.verify import Objection
+
+
+@dataclass(frozen=True)
+class Merged:
+    data: bytes
+    """The result; with objections, the best start for a person, usually with conflict markers."""
+    reformatted: bool = False
+    objections: tuple[Objection, ...] = ()
+
+
+def _in_upstreams_layout(result: bytes, tidy_upstream: bytes, upstream: bytes) -> bytes | None:
+    """Undo the formatting wherever the patch changes nothing, so that the diff holds its own change alone."""
+    if tidy_upstream == upstream:
+        return result
+    restored, _ = merge_text(Sides(base=tidy_upstream, patched=result, upstream=upstream), "--theirs")
+    return restored if not syntax_error(restored) and not changed(scopes_of(result), scopes_of(restored)) else None
+
+
+def _formatted_sides(sides: Sides, width: int, keep_commas: bool) -> Sides | None:
+    base, patched, upstream = (formatted(side, width, keep_commas) for side in vars(sides).values())
+    return None if base is None or patched is None or upstream is None else Sides(base, patched, upstream)
+
+
+def _formatted_merges(sides: Sides, width: int) -> Iterator[tuple[bytes, Sides]]:
+    """Each clean merge, with the sides in its layout."""
+    tidy = None
+    for keep_commas in (True, False):
+        if tidy := _formatted_sides(sides, width, keep_commas):
+            result, clean = merge_text(tidy)
+            if clean:
+                yield result, tidy
+    wide = _formatted_sides(sides, statements.WIDTH, keep_commas=False)
+    if tidy and wide and (joined := statements.merge_statements(wide)) and (narrow := formatted(joined, width, False)):
+        yield narrow, tidy
+
+
+def _candidates(sides: Sides, width: int) -> Iterator[Merged]:
+    # Formatting first would lose some merges that succeed on the text as it is.
+    result, clean = merge_text(sides)
+    if clean:
+        yield Merged(result)
+    for result, tidy in _formatted_merges(sides, width):
+        if not syntax_error(result) and (restored := _in_upstreams_layout(result, tidy.upstream, sides.upstream)):
+            yield Merged(restored, reformatted=True)
+
+
+def _overlaps(sides: Sides) -> list[Objection]:
+    """The functions that conflict when merged alone; failing that, all that the patch changes."""
+    base, patched, upstream = map(scopes_of, vars(sides).values())
+    names = {name: new_name(name, base, upstream) for name in changed(base, patched)}
+
+    def text(scopes: Scopes, name: str) -> bytes:
+        return b"".join(scopes[name].source).strip(b"\r\n") + b"\n" if name in scopes else b""
+
+    found = [
+        Objection(name, "upstream changed the same lines, or the next ones" + f" (it is now {now})" * (now != name))
+        for name, now in names.items()
+        if now and not merge_text(Sides(text(base, name), text(patched, name), text(upstream, now)))[1]
+    ]
+    return verify.gone(sides) + found or [Objection(", ".join(names), "upstream changed the lines around its change")]
+
+
+def _conflict(sides: Sides, width: int, objections: list[Objection]) -> Merged:
+    # Markers between texts that are formatted alike show the real disagreement, and nothing else.
+    tidy = _formatted_sides(sides, width, keep_commas=True) or sides
+    marked, clean = merge_text(tidy if tidy.upstream == sides.upstream else sides, "--diff3")
+    return Merged(sides.upstream if clean else marked, objections=tuple(objections or _overlaps(tidy)))
+
+
+def _merge_python(sides: Sides, width: int) -> Merged:
+    if verify.is_upstreamed(sides):
+        return Merged(sides.upstream)
+    objections: list[Objection] = []
+    for candidate in _candidates(sides, width):
+        if problem := syntax_error(candidate.data):
+            found = [Objection("", f"the merged file would not parse ({problem})")]
+        elif not (found := verify.objections(sides, candidate.data)):
+            return candidate
+        objections = objections or found
+    return _conflict(sides, width, objections)
+
+
+def merge_file(path: str, sides: Sides, width: int) -> Merged:
+    if sides.upstream in (sides.base, sides.patched):
+        return Merged(sides.patched)
+    if sides.patched == sides.base:
+        return Merged(sides.upstream)
+    if any(b"\0" in side for side in vars(sides).values()):
+        return Merged(sides.upstream, objections=(Objection("", "upstream changed this binary file too"),))
+    if path.endswith(".py"):
+        if not any(map(syntax_error, vars(sides).values())):
+            return _merge_python(sides, width)
+        if merge_text(sides)[1]:
+            why = "this Python cannot parse it, so the merge cannot be checked"
+            return Merged(merge_text(sides)[0], objections=(Objection("", why),))
+    result, clean = merge_text(sides, "--diff3")
+    return Merged(result, objections=() if clean else (Objection("", "upstream changed the same lines"),))

@@ -1,0 +1,168 @@
+"""A rebase from start to finish. The old pin is only ever read."""
+
+import hashlib
+import shutil
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from vllm_patchset.checkout import SAVED_REF, as_commit, mark_saved, new_repository, set_head, unsaved_work
+from vllm_patchset.errors import BadInput
+from vllm_patchset.export import series_of
+from vllm_patchset.files import staged
+from vllm_patchset.git import Repository
+from vllm_patchset.history import Entry, entries
+from vllm_patchset.index import Index
+from vllm_patchset.new_pin import describe_release, latest_release
+from vllm_patchset.pin import Pin, is_version, load_pin, render_pin
+from vllm_patchset.progress import step
+from vllm_patchset.project import Project
+from vllm_patchset.rebase import conflict
+from vllm_patchset.rebase.pick import Picked, Picker
+from vllm_patchset.rebase.state import Outcome, State, load, save, state_path
+from vllm_patchset.rebase.target import GitTarget, parse_git_target
+from vllm_patchset.replay import Replay, replay
+from vllm_patchset.series import write_series
+from vllm_patchset.tree import Changes, Commit, write_commits
+from vllm_patchset.upstream import UPSTREAM_REF, upstream_repository
+
+_OLD_UPSTREAM, _OLD_SERIES = "refs/patchset/old-upstream", "refs/patchset/old-series"
+_CARRIED = "refs/patchset/carried"
+
+
+def successor(project: Project, pin: Pin, version: str, index: Index) -> Pin:
+    """The pin that `pin` becomes on another release."""
+    release = describe_release(project, version, index)
+    return replace(release, requirements=tuple(dict.fromkeys((*pin.requirements, *release.requirements))))
+
+
+def resolve_target(project: Project, pin: Pin, onto: str, ref: str | None, index: Index) -> Pin | GitTarget:
+    if ref or not (onto == "latest" or is_version(onto.removeprefix("v"))):
+        return parse_git_target(onto, ref)
+    return successor(project, pin, latest_release(index) if onto == "latest" else onto, index)
+
+
+def _prepare(path: Path, series: Replay, target: Pin | GitTarget, index: Index) -> str:
+    """A repository with the old pin's commits and the new upstream, whose commit is returned."""
+    repository = new_repository(path)
+    repository.fetch(series.upstream, UPSTREAM_REF, _OLD_UPSTREAM)
+    write_commits(repository, _OLD_SERIES, map(as_commit, series.steps), repository.text("rev-parse", _OLD_UPSTREAM))
+    if isinstance(target, GitTarget):
+        target.fetch_into(repository, UPSTREAM_REF)
+    else:
+        repository.fetch(upstream_repository(target, index), UPSTREAM_REF, UPSTREAM_REF)
+    return repository.text("rev-parse", UPSTREAM_REF)
+
+
+def _outcome(name: str, picked: Picked) -> Outcome:
+    if picked.conflicts:
+        return Outcome(name, "conflict", "\n".join((*picked.conflicts, *picked.notes)))
+    if not picked.changes:
+        return Outcome(name, "upstreamed", "upstream already has this change")
+    notes = ["merged after formatting all three sides alike"] * picked.reformatted + picked.notes
+    return Outcome(name, "reformatted" if picked.reformatted else "clean", "\n".join(notes))
+
+
+def _commit(repository: Repository, state: State, entry: Entry, changes: Changes) -> None:
+    message = repository.run("log", "-1", "--format=%B", entry.id).rstrip(b"\n") + b"\n"
+    commit = Commit(message, changes, entry.message.author or Commit.author, entry.message.date or Commit.date)
+    state.head = write_commits(repository, _CARRIED, [commit], state.head)
+
+
+def _write_pin(project: Project, state: State, repository: Repository, text: str) -> None:
+    old, new = project.patches / state.source, project.patches / state.onto
+    if new.exists():
+        raise BadInput(f"{new} has appeared since the rebase began. Move it away, then use --continue.")
+    with staged(new) as folder:
+        folder.mkdir()
+        (folder / "pin.toml").write_text(text, encoding="utf-8")
+        for name in ("series", "budgets.toml"):  # Their comments and reasons carry over.
+            if (old / name).exists():
+                shutil.copyfile(old / name, folder / name)
+        write_series(folder, series_of(repository, folder))
+    mark_saved(repository, load_pin(new))
+    state.written = str(new)
+
+
+def _advance(project: Project, state: State) -> State:
+    """Carry the patches that are left, up to a conflict or the end."""
+    repository = Repository(Path(state.checkout))
+    picker = Picker(repository, _OLD_UPSTREAM, repository.text("rev-parse", UPSTREAM_REF))
+    commits = entries(repository, _OLD_UPSTREAM, _OLD_SERIES)
+    with step(f"Rebasing onto {state.onto}", lambda: f"{len(state.patches)} of {len(commits)} patches"):
+        for entry in commits[len(state.patches) :]:
+            picked = Picked() if entry.names[-1] in state.without else picker.pick(entry.id, state.head)
+            state.patches.append(_outcome(entry.names[-1], picked))
+            if picked.conflicts and not state.keep_going:
+                set_head(repository, state.head)
+                conflict.lay_out(repository, state.head, entry, picked)
+                state.stopped = True
+                save(project, state)
+                return state
+            if picked.changes and not picked.conflicts:
+                _commit(repository, state, entry, picked.changes)
+        set_head(repository, state.head)
+    if state.new_pin and not state.conflicts:
+        _write_pin(project, state, repository, state.new_pin)
+    elif not any(patch.settled == "resolved" for patch in state.patches):
+        repository.run("update-ref", SAVED_REF, state.head)  # Nobody's work is in it, so it may be replaced.
+    state_path(project).unlink(missing_ok=True)
+    return state
+
+
+def start(
+    project: Project,
+    pin: Pin,
+    target: Pin | GitTarget,
+    index: Index,
+    *,
+    keep_going: bool = False,
+    dry_run: bool = False,
+    force: bool = False,
+    without: Collection[str] = (),
+) -> State:
+    """Carry `pin`'s series, `without` the named patches. A release becomes a new pin unless a conflict remains."""
+    if state_path(project).exists():
+        raise BadInput("A rebase is in progress. Finish it with `rebase --continue`, `--skip` or `--abort`.")
+    new_pin = target if isinstance(target, Pin) and not dry_run else None
+    onto = target.version if isinstance(target, Pin) else str(target)
+    if new_pin:
+        project.require_writable()
+        if new_pin.folder.exists():
+            raise BadInput(f"{new_pin.folder} exists already. Remove it, or only try the rebase with --dry-run.")
+    label = onto if isinstance(target, Pin) else "git-" + hashlib.sha256(onto.encode()).hexdigest()[:8]
+    path = project.work / (label if new_pin else f"onto-{label}")
+    if not force and (work := unsaved_work(path)):
+        raise BadInput(f"{path} has {work}. Save that work, or pass --force to discard it.")
+    series = replay(pin, index)
+    with staged(path) as partial:
+        head = _prepare(partial, series, target, index)
+        set_head(Repository(partial), head)
+        Repository(partial).run("update-ref", SAVED_REF, head)
+        shutil.rmtree(path, ignore_errors=True)
+    text = render_pin(new_pin).decode() if new_pin else None
+    return _advance(project, State(pin.version, onto, str(path), head, text, keep_going, sorted(without)))
+
+
+def resume(project: Project, *, skip: bool = False, keep_going: bool = False) -> State:
+    """Take the person's resolution, or with `skip` drop the patch, and go on."""
+    state = load(project)
+    repository = Repository(Path(state.checkout))
+    if not repository.git_dir.is_dir():
+        raise BadInput(f"The rebase's checkout {state.checkout} is gone. Use `rebase --abort` and start again.")
+    if state.stopped:
+        outcome = state.patches[-1]
+        if skip:
+            outcome.settled, outcome.detail = "skipped", f"left out with --skip\n{outcome.detail}"
+        else:
+            entry = entries(repository, _OLD_UPSTREAM, _OLD_SERIES)[len(state.patches) - 1]
+            _commit(repository, state, entry, conflict.resolution(repository, state.head))
+            outcome.status, outcome.settled, outcome.detail = "clean", "resolved", "its conflict was resolved"
+    state.stopped, state.keep_going = False, keep_going
+    save(project, state)
+    return _advance(project, state)
+
+
+def abort(project: Project) -> None:
+    shutil.rmtree(load(project).checkout, ignore_errors=True)
+    state_path(project).unlink()

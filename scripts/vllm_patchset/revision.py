@@ -1,0 +1,63 @@
+"""The rule that a released series changes only with a new revision and a CHANGELOG entry."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from vllm_patchset.errors import BadInput
+from vllm_patchset.git import Repository
+from vllm_patchset.pin import Pin, load_pin
+from vllm_patchset.project import Project
+from vllm_patchset.series import read_series
+from vllm_patchset.tree import Tree
+
+CHANGELOG = "CHANGELOG.md"
+
+
+def _last_release(repository: Repository, base: str | None) -> tuple[str, str] | None:
+    """The commit to compare with and its name: `base`, the latest v* tag, the remote's main branch, or HEAD."""
+    if base is not None:
+        if base.startswith("-") or not (commit := repository.resolve(f"{base}^{{commit}}")):
+            raise BadInput(f"--base {base} names no commit in {repository.path}.")
+        return commit, base
+    tag = repository.attempt("describe", "--tags", "--abbrev=0", "--match=v[0-9]*").stdout.decode().strip()
+    for name in filter(None, (tag, "origin/HEAD", "origin/main", "HEAD")):
+        if commit := repository.attempt("merge-base", name, "HEAD").stdout.decode().strip():
+            return commit, name
+    return None
+
+
+def _substance(pin: Pin) -> object:
+    """What the pin and its patches do. Messages, names, context and line numbers are left out."""
+    diffs = (diff for patch in read_series(pin.folder) for diff in patch.diffs)
+    edits = [(diff.old, diff.new, diff.mode, diff.binary, [hunk.edit for hunk in diff.hunks]) for diff in diffs]
+    return pin.sdist, set(pin.wheels), edits
+
+
+def check_revision(project: Project, pin: Pin, base: str | None) -> Iterator[str]:
+    """Compare with the last release in the project's git history. Without a history there is nothing to check."""
+    repository = Repository.around(project.root)
+    if repository is None or not (release := _last_release(repository, base)):
+        return
+    tree, name = Tree(repository, release[0]), release[1]
+    folder = pin.folder.relative_to(repository.path).as_posix()
+    changelog = project.root / CHANGELOG
+    old_log = tree.get(changelog.relative_to(repository.path).as_posix())
+    with tempfile.TemporaryDirectory() as scratch:
+        old_folder = Path(scratch, pin.version)
+        old_folder.mkdir()
+        for path in tree.paths():
+            if path.rpartition("/")[0] == folder and (file := tree.get(path)):
+                (old_folder / Path(path).name).write_bytes(file.data)
+        try:
+            old = load_pin(old_folder)
+            if _substance(old) == _substance(pin) and old.revision == pin.revision:
+                return
+        except BadInput:  # The pin is new, or was never in a state to be released.
+            old = None
+    if old and pin.revision <= old.revision:
+        yield f"{pin.folder / 'pin.toml'}: the series has changed since {name}; raise `revision` to {old.revision + 1}."
+    old_lines = set(old_log.data.splitlines() if old_log else ())
+    new_lines = set(changelog.read_bytes().splitlines() if changelog.exists() else ()) - old_lines
+    if (old or old_log) and not any(pin.version.encode() in line for line in new_lines):
+        yield f"{changelog}: the series has changed since {name}; add an entry that names vLLM {pin.version}."
