@@ -3,8 +3,9 @@ import os
 import hypothesis
 import pytest
 
-from fake_vllm import FakeIndex
-from workbench import Workbench
+from fake_vllm import MODEL, FakeIndex
+from tiny_models import equip
+from workbench import Workbench, diff
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -34,3 +35,13 @@ def bench(tmp_path, index):
     workbench = Workbench(tmp_path / "my prøject")
     workbench.run("pin", "1.0")
     return workbench
+
+
+@pytest.fixture
+def proven(bench, index):
+    """The same with model tests, and two patches that remove both syncs, each with its proof."""
+    equip(bench, index)
+    first = MODEL.replace(b"x.tolist()", b"x.shape", 1)
+    bench.add("image.patch", diff("vllm/model.py", MODEL, first), proof="test_image")
+    bench.add("video.patch", diff("vllm/model.py", first, first.replace(b"x.tolist()", b"x.shape")), proof="test_video")
+    return bench

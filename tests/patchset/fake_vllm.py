@@ -47,6 +47,7 @@ def source_files(version):
         "setup.py": b"raise SystemExit('build code must never run')\n",
         "csrc/kernel.cu": b"int kernel() { return 1; }\n",
         "docs/index.md": b"# Docs\n",
+        "tests/test_limit.py": b"from vllm.model import LIMIT\ndef test_limit(): assert LIMIT == 1\n",
         "vllm/__init__.py": b"from vllm._version import __version__, __version_tuple__\n",
         "vllm/_version.py": (
             f"__version__ = version = '{version}'\n__version_tuple__ = version_tuple = {parts}\n\n"

@@ -73,7 +73,9 @@ class Workbench:
         assert result.code == code, result
         return result
 
-    def add(self, name, body, header=HEADER):
+    def add(self, name, body, header=HEADER, proof=None):
+        if proof:
+            header = header.replace("none (a fixture)", f"tests/models/test_model.py::{proof}")
         (self.folder / name).write_bytes(header.format(subject=f"Change {name}").encode() + body)
         with (self.folder / "series").open("a") as series:
             series.write(f"{name}\n")

@@ -1,0 +1,56 @@
+from fake_vllm import MODEL
+from workbench import FASTER, FASTER_DIFF, diff
+
+NEW_FILE = diff("vllm/new.py", None, b"X = 1\n")
+
+
+def test_a_bare_diff_gets_a_header_that_lint_only_warns_about(bench, tmp_path):
+    (tmp_path / "My fix (2).diff").write_bytes(FASTER_DIFF)
+    bench.run("import", tmp_path / "My fix (2).diff")
+    assert (bench.folder / "series").read_text() == "My-fix-2.patch\n"
+    assert "\nUpstream-Status: Pending\nProof: none (" in (bench.folder / "My-fix-2.patch").read_text()
+    assert bench.run("lint").out.startswith("warning: ")
+    bench.run("apply")
+    bench.run("export", "--check")
+
+
+def test_a_mailbox_keeps_its_authors_and_messages(bench, tmp_path):
+    bench.run("apply")
+    subject = "Use a power, with a subject so long that git folds it over two lines of the mail: ünïcode"
+    for author, message, files in [
+        (
+            "Åse, First <first@example.invalid>",
+            f"{subject}\n\nWhy.\n\n- a list\n\nProof: none (mine)",
+            {"vllm/model.py": FASTER},
+        ),
+        ("Second <second@example.invalid>", "Add a file\n\nBecause.", {"vllm/new.py": b"X = 1\n"}),
+    ]:
+        bench.commit(message, files)
+        bench.git("commit", "--amend", "--no-edit", "--author", author)
+    (tmp_path / "two.mbox").write_text(bench.git("format-patch", "--stdout", "--cover-letter", "upstream") + "\n")
+    expected = bench.git("log", "--format=%an %ae %aI %s %T", "upstream..")
+
+    bench.run("import", tmp_path / "two.mbox")
+    assert (bench.folder / "series").read_text() == "two-1.patch\ntwo-2.patch\n"
+    bench.run("apply", "--force")
+    assert bench.git("log", "--format=%an %ae %aI %s %T", "upstream..") == expected
+    assert bench.git("log", "-1", "--format=%b", "HEAD~").startswith("Why.\n\n- a list\n\nProof: none (mine)\n")
+
+
+def test_all_or_none(bench, tmp_path):
+    (tmp_path / "good.diff").write_bytes(NEW_FILE)
+    (tmp_path / "bad.diff").write_bytes(diff("vllm/model.py", FASTER, MODEL))
+    before = bench.snapshot()
+    assert "bad.diff:3" in bench.run("import", tmp_path / "good.diff", tmp_path / "bad.diff", code=1).err
+    assert "No such file" in bench.run("import", tmp_path / "good.diff", tmp_path / "absent.diff", code=2).err
+    assert bench.snapshot() == before
+
+
+def test_each_file_stands_on_those_before_it_and_overwrites_none(bench, tmp_path):
+    bench.add("fix.patch", FASTER_DIFF)
+    before = (bench.folder / "fix.patch").read_bytes()
+    (tmp_path / "fix.diff").write_bytes(NEW_FILE)
+    (bench.folder / "here.patch").write_bytes(diff("vllm/new.py", b"X = 1\n", b"X = 2\n"))
+    bench.run("import", tmp_path / "fix.diff", bench.folder / "here.patch")
+    assert (bench.folder / "series").read_text().split() == ["fix.patch", "fix-2.patch", "here.patch"]
+    assert (bench.folder / "fix.patch").read_bytes() == before

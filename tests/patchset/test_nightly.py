@@ -1,0 +1,121 @@
+import json
+import tomllib
+
+import pytest
+from markdown_it import MarkdownIt
+
+from fake_vllm import MODEL
+from vllm_patchset.nightly.report import PatchReport, Report, markdown
+from workbench import FASTER_DIFF, diff, git
+
+
+def commit_all(bench):
+    (bench.root / ".gitignore").write_text(".work/\n")
+    (bench.root / "CHANGELOG.md").write_text("# Changelog\n\n## Earlier\n")
+    git(bench.root, "init", "--initial-branch=main")
+    git(bench.root, "add", ".")
+    git(bench.root, "commit", "--message", "Start")
+
+
+def nightly(bench, *args, code):
+    commit_all(bench)
+    printed = bench.run("nightly", *args, code=code).out
+    assert printed == (bench.root / ".work/nightly/report.md").read_text()
+    assert git(bench.root, "status", "--porcelain") == ""
+    report = json.loads((bench.root / ".work/nightly/report.json").read_text())
+    assert git(bench.root, "branch", "--list", "nightly/*") == (report["branch"] or "")
+    return report, {patch["name"].removesuffix(".patch"): patch["verdict"] for patch in report["patches"]}
+
+
+def test_nothing_new(bench, index):
+    index.release("2.0rc1")
+    index.requests.clear()
+    assert nightly(bench, code=0)[0]["status"] == "up-to-date"
+    assert index.requests == ["/simple/vllm/"]
+
+
+def test_green_is_one_commit_on_a_branch(proven, index):
+    # Upstream fixed the image path in a way of its own, which a rebase alone would call a conflict.
+    index.release("2.0", {"vllm/model.py": MODEL.replace(b"x.tolist()", b"len(x)", 1)})
+    report, verdicts = nightly(proven, code=0)
+    assert verdicts == {"image": "no longer needed", "video": "still needed"}
+    assert git(proven.root, "diff", "--name-only", "main", report["branch"]).split() == [
+        "CHANGELOG.md",
+        *(f"patches/2.0/{name}" for name in ("pin.toml", "requirements.txt", "series", "video.patch")),
+        "patches/pins.toml",
+    ]
+    assert git(proven.root, "rev-list", "--count", f"main..{report['branch']}") == "1"
+    git(proven.root, "switch", report["branch"])
+    assert tomllib.loads((proven.root / "patches/pins.toml").read_text()) == {"default": "1.0", "tracking": "2.0"}
+    assert "`image.patch` is dropped" in (proven.root / "CHANGELOG.md").read_text()
+    proven.run("lint", "--pin", "all", "--base", "main")
+    proven.run("release", "--pin", "tracking")
+
+
+def test_a_conflict_and_a_broken_test_are_told_apart(proven, index):
+    proven.add(
+        "faster.patch", diff("vllm/model.py", MODEL, MODEL.replace(b"math.pi * squared", b"math.pi * squared * LIMIT"))
+    )
+    proven.add("harmless.patch", diff("vllm/new.py", None, b"X = 1\n"))
+    upstream = MODEL.replace(b"x.tolist()", b"x.cpu().tolist()", 1).replace(b"LIMIT = 1", b"LIMIT = 2")
+    index.release("2.0", {"vllm/model.py": upstream, "tests/test_limit.py": b"def test_nothing(): assert 1\n"})
+    report, verdicts = nightly(proven, code=1)
+    assert verdicts == {
+        "image": "conflicts",
+        "video": "still needed",
+        "faster": "broke a test",
+        "harmless": "still needed",
+    }
+    assert report["patches"][2]["detail"].endswith("test_model.py::test_area")
+
+
+def test_a_new_sync_in_upstream_is_nobodys_fault(proven, index):
+    index.release("2.0", {"vllm/model.py": MODEL + b"\n\ndef extra(x):\n    return x.item()\n"})
+    report, verdicts = nightly(proven, code=1)
+    assert set(verdicts.values()) == {"still needed"}
+    assert "in extra" in report["problems"][0]
+
+
+def test_an_adapter_that_does_not_start(proven, index):
+    index.release("2.0", {"vllm/model.py": b"import a_gpu_driver\n" + MODEL})
+    report, verdicts = nightly(proven, code=1)
+    assert (report["status"], set(verdicts.values())) == ("adapter-failed", {"untested"})
+    assert "a_gpu_driver" in report["problems"][0]
+
+
+def test_an_environment_that_cannot_be_locked(bench, index):
+    bench.add("faster.patch", FASTER_DIFF)
+    index.release("2.0")
+    report, verdicts = nightly(bench, code=1)
+    assert (report["status"], verdicts) == ("environment-failed", {"faster": "untested"})
+
+
+def test_uncommitted_patches_are_refused(bench, index):
+    index.release("2.0")
+    commit_all(bench)
+    bench.add("faster.patch", FASTER_DIFF)
+    assert "Commit or stash" in bench.run("nightly", code=2).err
+
+
+def test_early_warning_only_rebases(proven, tmp_path):
+    (tmp_path / "main/vllm").mkdir(parents=True)
+    (tmp_path / "main/vllm/model.py").write_bytes(MODEL.replace(b"x.tolist()", b"len(x)", 1))
+    for command in (["init", "--initial-branch=main"], ["add", "."], ["commit", "--message", "Main"]):
+        git(tmp_path / "main", *command)
+    report, verdicts = nightly(proven, "--git", f"{tmp_path / 'main'}@main", code=1)
+    assert (report["rebase_only"], verdicts) == (True, {"image": "conflicts", "video": "untested"})
+    assert not (tmp_path / "cache/environments").exists()
+
+
+@pytest.mark.parametrize("text", ["```\n@everyone <img src=x>\n```", "````` \x1b[2J"])
+def test_upstreams_text_cannot_leave_its_block(text):
+    report = Report("1.0", text, "red", [PatchReport(text, "conflicts", "conflict", text)], [text])
+    tokens = MarkdownIt().enable("table").parse(markdown(report))
+    outside_code = [
+        child.content
+        for token in tokens
+        for child in token.children or [token]
+        if child.type not in ("code_inline", "fence")
+    ]
+    assert not any("everyone" in text or "[2J" in text for text in outside_code)
+    assert "\x1b" not in markdown(report)
