@@ -1,9 +1,14 @@
+import json
+import shutil
 from unittest import mock
 
 import numpy as np
 import pytest
+from vllm.config import ModelConfig
 from vllm.model_executor.models.gemma3_mm import Gemma3ProcessingInfo
+from vllm.multimodal import MULTIMODAL_REGISTRY
 
+from modelcheck.checkpoints import checkpoint
 from modelcheck.reference import reference_answer
 from modelcheck.requests import Image, Request
 from modelcheck.scenarios import TALL, WIDE
@@ -25,6 +30,18 @@ def test_crop_counts_never_reach_the_device(engine, watch, crops):
     assert call.log.count == 0
     assert set(call.kwargs) == {"pixel_values"}
     assert computed.called == any(crops)
+
+
+@pytest.mark.proof
+def test_a_checkpoints_own_crop_settings_are_used(tmp_path):
+    settings = shutil.copytree(checkpoint("gemma3"), tmp_path / "gemma3") / "preprocessor_config.json"
+    own = {"do_pan_and_scan": True, "pan_and_scan_min_crop_size": 32, "pan_and_scan_max_num_crops": 3}
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | own))
+    processor = MULTIMODAL_REGISTRY.create_processor(ModelConfig(str(settings.parent), max_model_len=512))
+    prompt = processor.info.get_tokenizer().encode("a <start_of_image>")
+    result = processor.apply(prompt, {"image": [Image(160, 40).render()]}, {})
+    assert result["mm_placeholders"]["image"][0].get_num_embeds() == 4 * 16
+    assert len(result["mm_kwargs"]["image"][0]["pixel_values"].data) == 4
 
 
 @pytest.mark.proof
