@@ -79,7 +79,7 @@ def _require_one_device(operator: _Operator, arguments: Arguments) -> None:
 
 class OperatorMode(TorchDispatchMode):
     def __init__(self, device: "SimulatedDevice") -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.device = device
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
