@@ -83,6 +83,9 @@ class CudaDevice(Device):
             for op, owner in waits.items():
                 counted = self._counted(op, getattr(owner, "synchronize"))  # noqa: B009
                 stack.enter_context(mock.patch.object(owner, "synchronize", counted))
+            # torch.Event is written in C and cannot be patched, so new events come from a subclass.
+            waiting = {"synchronize": self._counted("Event.synchronize", torch.Event.synchronize)}
+            stack.enter_context(mock.patch.object(torch, "Event", type("Event", (torch.Event,), waiting)))
             stack.enter_context(self._watcher)
             yield
 

@@ -75,6 +75,8 @@ BLOCKING = {
     "torch.cuda.synchronize()": 1,
     "torch.accelerator.synchronize()": 1,
     "torch.cuda.current_stream().synchronize()": 1,
+    "event = torch.Event(); event.record(); event.synchronize()": 1,
+    "torch.accelerator.current_stream().synchronize()": 1,
     "torch.cuda.current_stream().record_event().synchronize()": 1,
 }
 
@@ -100,7 +102,7 @@ FREE = [
     "torch.cat([x, x]); torch.stack([x, x]); x.repeat(2, 1); x.roll(1); x.flip(0); x.tril(); x.triu()",
     "F.pad(x, (1, 0)); x.sum(); x.mean(); x.prod(); x.amax(); x.amin(); x.aminmax(); x.max(); x.min(0)",
     "x.argmax(); x.argmin(); mask.any(); mask.all(); x.var(); x.std(); x.cumsum(0); x.cumprod(0)",
-    "x.logsumexp(0); x.norm(); x.topk(2); x.sort()",
+    "x.logsumexp(0); x.count_nonzero(); x.norm(); x.topk(2); x.sort()",
     "v.gather(0, idx); v.scatter(0, idx, v); v.scatter_add(0, idx, v); x.index_select(0, idx)",
     "x.index_copy(0, idx, x[:2]); x.index_add(0, idx, x[:2]); x.masked_scatter_(mask2, x + 1)",
     "torch.searchsorted(v, v); torch.bucketize(v, v); F.embedding(idx, x)",

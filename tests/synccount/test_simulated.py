@@ -136,3 +136,8 @@ def test_tensors_and_events_outlive_one_opening_of_the_device():
         event.synchronize()
         x.item()
     assert log.count == 2
+
+
+def test_dynamo_accepts_the_stand_ins(simulated):
+    rules = torch._dynamo.trace_rules.get_torch_obj_rule_map.__wrapped__()
+    assert torch.cuda.set_stream in rules

@@ -124,7 +124,7 @@ RULES = (
     ),
     Rule(
         "sum mean prod amax amin aminmax max min argmax argmin any all var std cumsum cumprod logsumexp "
-        "linalg_vector_norm topk sort",
+        "count_nonzero linalg_vector_norm topk sort",
         0,
         f"ReduceOps.cpp, cuda/Sort.cpp, cuda/TensorTopK.cpp: {_NO_READ}",
     ),

@@ -14,6 +14,11 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
     return None
 
 
+def _no_op() -> Callable[..., None]:
+    """A new function each time: dynamo refuses one object under two of torch's names."""
+    return lambda *args, **kwargs: None
+
+
 def _wait(op: str) -> Callable[..., None]:
     def wait(*args: Any, **kwargs: Any) -> None:
         # Looked up on each call: a model may keep an event from an earlier opening of the device.
@@ -53,20 +58,28 @@ def fake_runtime() -> Iterator[None]:
         "is_available": lambda: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
-        "set_device": _nothing,
-        "empty_cache": _nothing,
+        "set_device": _no_op(),
+        "empty_cache": _no_op(),
         "is_bf16_supported": lambda including_emulation=True: True,
         "is_current_stream_capturing": lambda: False,
         "Stream": Stream,
         "Event": Event,
         "current_stream": lambda device=None: stream,
         "default_stream": lambda device=None: stream,
+        "set_stream": _no_op(),
         "stream": lambda stream: nullcontext(),
         "synchronize": _wait("cuda.synchronize"),
     }
     with (
         mock.patch.multiple(torch.cuda, **replacements),
         mock.patch.multiple(torch.cuda.device, __enter__=_nothing, __exit__=_nothing),
-        mock.patch.object(torch.accelerator, "synchronize", _wait("accelerator.synchronize")),
+        mock.patch.multiple(torch, Event=Event, Stream=Stream),
+        mock.patch.multiple(
+            torch.accelerator,
+            synchronize=_wait("accelerator.synchronize"),
+            current_stream=lambda device=None: stream,
+            current_device_index=lambda: 0,
+            set_stream=_no_op(),
+        ),
     ):
         yield
