@@ -84,7 +84,8 @@ def summary(report: Report) -> str:
         f"  proofs          {len(models.proven)} fail on stock and pass patched",
         *(f"                  {name} has no proof" for name in models.unproven),
         f"  upstream tests  {upstream.passed} pass on stock and patched"
-        + (f"; {upstream.not_on_stock} more do not pass on stock here" if upstream.not_on_stock else ""),
+        + (f"; {upstream.skipped} skip themselves here" if upstream.skipped else "")
+        + (f"; {upstream.failed_on_stock} fail on stock too" if upstream.failed_on_stock else ""),
         f"  added lines     {len(report.unrun)} that no test runs",
         *(f"                  {line.file}:{line.number}: {line.text}" for line in report.unrun),
     ]

@@ -8,7 +8,9 @@ from modelcheck.scenarios import SCENARIOS
 
 TOLERANCE = 1e-4
 
-pytestmark = pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+
+def for_each(scenarios):
+    return pytest.mark.parametrize("scenario", scenarios, ids=lambda scenario: scenario.name)
 
 
 def distance(one, other):
@@ -18,17 +20,20 @@ def distance(one, other):
     return np.abs(np.subtract(one.logprobs, other.logprobs)).max()
 
 
+@for_each(SCENARIOS)
 def test_equal_to_stock(recorded, scenario):
     for patched, stock in zip(recorded("patched", scenario), recorded("stock", scenario), strict=True):
         assert patched.tokens == stock.tokens
         assert distance(patched, stock) <= TOLERANCE
 
 
+@for_each([scenario for scenario in SCENARIOS if not scenario.setup.pruning])  # transformers does not prune.
 def test_equal_to_transformers(recorded, scenario):
     for patched, request in zip(recorded("patched", scenario), scenario.requests, strict=True):
         assert distance(patched, reference_answer(scenario.setup, request)) <= TOLERANCE
 
 
+@for_each(SCENARIOS)
 def test_other_media_change_the_answer(recorded, scenario):
     """Otherwise the comparisons above would hold for a model that ignores its images."""
     answers = zip(recorded("patched", scenario), recorded("patched", scenario, "other_media"), strict=True)

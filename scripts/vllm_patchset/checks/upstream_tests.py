@@ -13,8 +13,9 @@ from vllm_patchset.upstream import read_sdist
 @dataclass(frozen=True)
 class UpstreamTests:
     passed: int
-    not_on_stock: int
-    """Selected tests that fail or skip on stock here, and so say nothing about the patches."""
+    skipped: int
+    """Those that skip themselves on stock, as for want of a GPU."""
+    failed_on_stock: int
 
 
 def compare(stock: Outcomes, patched: Outcomes) -> UpstreamTests:
@@ -25,7 +26,8 @@ def compare(stock: Outcomes, patched: Outcomes) -> UpstreamTests:
         listed = "".join(f"  {test}\n" for test in broken)
         message = f"These upstream tests pass on stock vLLM and not patched:\n{listed}{patched.run.tail()}"
         raise TestsFailed(message, broken)
-    return UpstreamTests(len(passing), len(stock.by_test) - len(passing))
+    skipped = len(stock.having("skipped"))
+    return UpstreamTests(len(passing), skipped, len(stock.by_test) - len(passing) - skipped)
 
 
 def run_upstream_tests(lab: Lab, index: Index) -> UpstreamTests:

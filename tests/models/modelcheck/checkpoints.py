@@ -1,14 +1,17 @@
 """Tiny random checkpoints of the real architectures. Seeded, so every process makes the same ones."""
 
 import functools
+import re
 import tempfile
 from pathlib import Path
 
+import safetensors.torch
 import tokenizers
 import torch
 import transformers
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="checkpoints-")
+_IS_TRANSFORMERS_4 = transformers.__version__.startswith("4.")
 _TEXT = {
     "hidden_size": 64,
     "intermediate_size": 128,
@@ -36,16 +39,20 @@ def _character_tokenizer(special: list[str]) -> tokenizers.Tokenizer:
     return tokenizer
 
 
+def _gemma_tokenizer(marks: dict[str, str]):
+    special = {f"{name}_token": f"<{name}>" for name in ("pad", "eos", "bos", "unk")}
+    characters = _character_tokenizer([*special.values(), *marks.values()])
+    characters.post_processor = tokenizers.processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 2)])
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=characters, extra_special_tokens=marks, **special)
+
+
 def _gemma3():
     marks = {
         "boi_token": "<start_of_image>",
         "eoi_token": "<end_of_image>",
         "image_token": "<image_soft_token>",
     }
-    tokenizer = transformers.GemmaTokenizerFast(
-        tokenizer_object=_character_tokenizer(["<pad>", "<eos>", "<bos>", "<unk>", *marks.values()]),
-        extra_special_tokens=marks,
-    )
+    tokenizer = _gemma_tokenizer(marks)
     config = transformers.Gemma3Config(
         text_config={
             **_TEXT,
@@ -72,10 +79,47 @@ def _gemma3():
     return config, transformers.Gemma3Processor(images, tokenizer, image_seq_length=16)
 
 
-def _qwen_tokenizer():
-    tokenizer = transformers.Qwen2TokenizerFast(
-        tokenizer_object=_character_tokenizer(["<|endoftext|>", *_QWEN_TOKENS.values()])
+def _gemma4():
+    marks = {"boi": "<|image>", "eoi": "<image|>", "image": "<|image|>", "video": "<|video|>"}
+    marks |= {"boa": "<|audio>", "eoa": "<audio|>", "audio": "<|audio|>"}
+    tokenizer = _gemma_tokenizer({f"{name}_token": token for name, token in marks.items()})
+    config = transformers.Gemma4Config(
+        text_config={
+            **_TEXT,
+            "vocab_size": len(tokenizer),
+            "vocab_size_per_layer_input": len(tokenizer),
+            "hidden_size_per_layer_input": 16,
+            "num_hidden_layers": 2,
+            "head_dim": 32,
+            "global_head_dim": 32,
+            "layer_types": ["sliding_attention", "full_attention"],
+        },
+        vision_config={
+            "hidden_size": 64,
+            "intermediate_size": 128,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 2,
+            "head_dim": 32,
+            "position_embedding_size": 256,
+            "default_output_length": 70,
+        },
+        **{f"{name}_token_id": tokenizer.convert_tokens_to_ids(token) for name, token in marks.items()},
     )
+    return config, transformers.Gemma4Processor(
+        transformers.Gemma4AudioFeatureExtractor(),
+        transformers.Gemma4ImageProcessor(max_soft_tokens=70),
+        tokenizer,
+        transformers.Gemma4VideoProcessor(do_normalize=False),
+        image_seq_length=70,
+    )
+
+
+def _qwen_tokenizer():
+    characters = _character_tokenizer(["<|endoftext|>", *_QWEN_TOKENS.values()])
+    # transformers 4 insists on Qwen's class, whose version 5 would replace the tokenizer's insides with its own.
+    kind = transformers.Qwen2TokenizerFast if _IS_TRANSFORMERS_4 else transformers.PreTrainedTokenizerFast
+    tokenizer = kind(tokenizer_object=characters, eos_token="<|endoftext|>", pad_token="<|endoftext|>")
     return tokenizer, {name: tokenizer.convert_tokens_to_ids(token) for name, token in _QWEN_TOKENS.items()}
 
 
@@ -101,7 +145,9 @@ def _qwen3_vl(config_class=transformers.Qwen3VLConfig, **text):
         },
         **token_ids,
     )
-    images = transformers.Qwen2VLImageProcessorFast(patch_size=16, **_QWEN_PIXELS)
+    images = transformers.Qwen2VLImageProcessorFast(
+        patch_size=16, image_mean=[0.5] * 3, image_std=[0.5] * 3, **_QWEN_PIXELS
+    )
     videos = transformers.Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": 262144})
     return config, transformers.Qwen3VLProcessor(images, tokenizer, videos)
 
@@ -125,6 +171,7 @@ def _qwen2_5_vl():
             "out_hidden_size": 64,
             "window_size": 56,
             "fullatt_block_indexes": [1],
+            "tokens_per_second": 25,
         },
         **token_ids,
     )
@@ -135,6 +182,7 @@ def _qwen2_5_vl():
 
 _RECIPES = {
     "gemma3": _gemma3,
+    "gemma4": _gemma4,
     "qwen3-vl": _qwen3_vl,
     "qwen3-vl-moe": _qwen3_vl_moe,
     "qwen2.5-vl": _qwen2_5_vl,
@@ -153,13 +201,25 @@ def _randomise(model: torch.nn.Module) -> None:
             parameter.data.normal_(0, 0.02, generator=generator)
 
 
+def _name_as_published(file: Path) -> None:
+    """transformers 5 saves Gemma 3's tower without the `vision_model` level that vLLM loads it by."""
+    weights = safetensors.torch.load_file(file)
+    renamed = {
+        re.sub(r"vision_tower\.(?!vision_model)", "vision_tower.vision_model.", name): tensor.clone()
+        for name, tensor in weights.items()
+    }
+    safetensors.torch.save_file(renamed, file, {"format": "pt"})
+
+
 @functools.cache
 def checkpoint(model: str) -> Path:
-    """The folder of "gemma3", "qwen3-vl", "qwen3-vl-moe" or "qwen2.5-vl"."""
+    """The folder of "gemma3", "gemma4", "qwen3-vl", "qwen3-vl-moe" or "qwen2.5-vl"."""
     config, processor = _RECIPES[model]()
     network = transformers.AutoModelForImageTextToText.from_config(config)
     _randomise(network)
     folder = Path(_FOLDER.name) / model
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
+    if model == "gemma3":
+        _name_as_published(folder / "model.safetensors")
     return folder

@@ -20,6 +20,8 @@ class Setup:
     """"flash" or "sdpa"."""
     batch_tokens: int = 512
     pan_and_scan: bool = False
+    pruning: float = 0
+    """The share of video tokens to drop."""
 
     @property
     def processor_kwargs(self) -> dict:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,14 @@ from modelcheck.watch import watch
 
 def pytest_configure():
     adapter()  # Before a test module imports vLLM and lets it choose a platform.
+
+
+def pytest_ignore_collect(collection_path, config):
+    """tests/models/v0_11 and the like belong to one generation. Another runs only the proofs that are named."""
+    folder = collection_path.parent.name
+    if collection_path.is_file() and re.fullmatch(r"v\d+_\d+", folder) and not adapter().__name__.endswith(folder):
+        return not any(proof.startswith(f"{collection_path}::") for proof in config.getoption("--proof", []))
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,6 +5,7 @@ import functools
 import torch
 import transformers
 
+from modelcheck.adapters import adapter
 from modelcheck.checkpoints import checkpoint
 from modelcheck.engine import NEW_TOKENS, Answer, Setup
 from modelcheck.requests import Request
@@ -26,7 +27,8 @@ def reference_answer(setup: Setup, request: Request) -> Answer:
         media["videos"] = [video.render() for video in request.videos]
         media |= {"video_metadata": [video.metadata for video in request.videos], "do_sample_frames": False}
     inputs = processor(text=[request.prompt(setup.model)], return_tensors="pt", **media)
-    inputs.pop("token_type_ids", None)  # vLLM attends causally over Gemma's image tokens too.
+    if adapter().GEMMA_IMAGES_ARE_CAUSAL:
+        inputs.pop("token_type_ids", None)
     output = network.generate(
         **inputs,
         max_new_tokens=NEW_TOKENS,

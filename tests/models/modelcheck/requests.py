@@ -40,6 +40,16 @@ class Video:
         }
 
 
+_MARKS = {
+    "gemma3": {Image: "<start_of_image>"},
+    "gemma4": {Image: "<|image|>", Video: "<|video|>"},
+    "qwen": {
+        Image: "<|vision_start|><|image_pad|><|vision_end|>",
+        Video: "<|vision_start|><|video_pad|><|vision_end|>",
+    },
+}
+
+
 class Request:
     """Text, images and videos in the order of the prompt. Keywords go to the model's processor."""
 
@@ -50,10 +60,7 @@ class Request:
         self.videos = [part for part in parts if isinstance(part, Video)]
 
     def prompt(self, model: str) -> str:
-        marks = {
-            Image: "<start_of_image>" if model == "gemma3" else "<|vision_start|><|image_pad|><|vision_end|>",
-            Video: "<|vision_start|><|video_pad|><|vision_end|>",
-        }
+        marks = _MARKS.get(model, _MARKS["qwen"])
         return "".join(marks.get(type(part), part) for part in self.parts)
 
     def with_other_media(self) -> "Request":

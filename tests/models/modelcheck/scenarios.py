@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from modelcheck.adapters import adapter
 from modelcheck.engine import Setup
 from modelcheck.requests import Image, Request, Video
 
@@ -27,7 +28,9 @@ WIDE, TALL = Image(1024, 256, 7), Image(260, 600, 8)
 _GEMMA, _QWEN = Setup("gemma3"), Setup("qwen3-vl")
 _QWEN_SDPA = Setup("qwen3-vl", "sdpa")
 
-SCENARIOS = (
+_PRUNED = Setup("qwen3-vl", pruning=0.5)
+
+_EVERY_SCENARIO = (
     Scenario("gemma3-1-image", _GEMMA, (ONE_IMAGE,)),
     Scenario("gemma3-4-images", _GEMMA, (FOUR_IMAGES,)),
     Scenario("gemma3-pan-and-scan-off", _GEMMA, (Request("a ", WIDE, " b ", TALL, " c"),)),
@@ -54,6 +57,16 @@ SCENARIOS = (
     Scenario("qwen3-vl-video-chunked", Setup("qwen3-vl", batch_tokens=8), (VIDEO,)),
     Scenario("qwen3-vl-with-text", _QWEN, (TEXT, ONE_IMAGE, VIDEO, TEXT)),
     Scenario("qwen3-vl-moe", Setup("qwen3-vl-moe"), (ONE_IMAGE, VIDEO)),
+    Scenario("qwen3-vl-pruning-image", _PRUNED, (ONE_IMAGE,)),
+    Scenario("qwen3-vl-pruning-video", _PRUNED, (VIDEO,)),
+    Scenario("qwen3-vl-pruning-with-text", _PRUNED, (TEXT, ONE_IMAGE, VIDEO)),
+    Scenario("qwen3-vl-pruning-chunked", Setup("qwen3-vl", batch_tokens=32, pruning=0.5), (VIDEO,)),
+    Scenario("qwen2.5-vl-pruning", Setup("qwen2.5-vl", pruning=0.5), (ONE_IMAGE, VIDEO)),
+    Scenario("gemma4-1-image", Setup("gemma4"), (ONE_IMAGE,)),
+    # The second image fills its 70 tokens exactly, and so has no padding.
+    Scenario("gemma4-2-images", Setup("gemma4"), (Request("a ", Image(64, 160, 3), " b ", Image(160, 112, 9), " c"),)),
+    Scenario("gemma4-video", Setup("gemma4"), (Request("Watch: ", Video(frames=2, seed=6), " What?"),)),
     Scenario("qwen2.5-vl-flash", Setup("qwen2.5-vl"), (FOUR_IMAGES,), counted=False),
     Scenario("qwen2.5-vl-sdpa", Setup("qwen2.5-vl", "sdpa"), (FOUR_IMAGES,), counted=False),
 )
+SCENARIOS = tuple(scenario for scenario in _EVERY_SCENARIO if adapter().runs(scenario.setup))

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 import synccount
 from modelcheck.adapters import adapter
 
@@ -27,3 +29,9 @@ def pytest_configure(config):
     stack = contextlib.ExitStack()
     stack.enter_context(synccount.open_device("simulated"))
     config.add_cleanup(stack.close)
+
+
+def pytest_collection_modifyitems(items):
+    # After each test, upstream's conftest would spend half a second on freeing a GPU.
+    for item in items:
+        item.add_marker(pytest.mark.skip_global_cleanup)

@@ -4,9 +4,11 @@ An adapter never replaces code that a patch touches. It provides:
 
     COVERS, STAND_INS      what a count includes and what is not vLLM's own, for the report
     ENCODER_METHOD         the name of the model's method that encodes images
+    GEMMA_IMAGES_ARE_CAUSAL  whether Gemma 3 attends causally over its image tokens, unlike transformers
     UPSTREAM_TESTS         node ids in the sdist that cover the patched files and download nothing
     upstream_models(dir)   local checkpoints for the model names that those tests use
     activate()             called once, before anything else imports vLLM
+    runs(setup)            whether the scenarios with this setup apply to the generation
     start(setup, folder)   a `vllm.LLM`
     runner_of(llm)         its model runner
     is_read_back(site)     whether a sync is the read-back of sampled tokens
@@ -30,7 +32,7 @@ def _generation(name: str) -> Version:
 def adapter() -> ModuleType:
     """The activated adapter for the vLLM on the path: the newest that is not newer than it."""
     version = importlib.metadata.version("vllm")
-    names = sorted((module.name for module in pkgutil.iter_modules(__path__)), key=_generation)
+    names = sorted((module.name for module in pkgutil.iter_modules(__path__) if module.ispkg), key=_generation)
     fitting = [name for name in names if _generation(name) <= Version(version)]
     if not fitting:
         raise RuntimeError(f"There is no adapter for vLLM {version}; the oldest is {names[0]}.")

@@ -1,8 +1,12 @@
 """vLLM 0.11: the GPU worker, `GPUModelRunner` and the FlashAttention back end, on the simulated device."""
 
-import os
+import types
 from pathlib import Path
 
+import torch
+
+from modelcheck.adapters import kernels
+from modelcheck.adapters.common import choose_platform, engine_options, register_models
 from modelcheck.adapters.v0_11.upstream import UPSTREAM_TESTS, upstream_models
 
 __all__ = ["UPSTREAM_TESTS", "upstream_models"]
@@ -18,36 +22,41 @@ STAND_INS = (
     "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
 )
 ENCODER_METHOD = "get_multimodal_embeddings"
+GEMMA_IMAGES_ARE_CAUSAL = True
 
-_ARCHITECTURES = {
-    "gemma3_mm": "Gemma3ForConditionalGeneration",
-    "gemma3": "Gemma3ForCausalLM",
-    "qwen2": "Qwen2ForCausalLM",
-    "qwen2_5_vl": "Qwen2_5_VLForConditionalGeneration",
-    "qwen3_vl": "Qwen3VLForConditionalGeneration",
-    "qwen3_vl_moe": "Qwen3VLMoeForConditionalGeneration",
-    "opt": "OPTForCausalLM",
-}
+_ARCHITECTURES = (
+    "Gemma3ForConditionalGeneration",
+    "Gemma3ForCausalLM",
+    "Qwen2ForCausalLM",
+    "Qwen2_5_VLForConditionalGeneration",
+    "Qwen3VLForConditionalGeneration",
+    "Qwen3VLMoeForConditionalGeneration",
+    "OPTForCausalLM",
+)
+
+
+def _stand_in_for_kernels() -> None:
+    import vllm.vllm_flash_attn
+    from vllm.model_executor.layers.fused_moe.layer import UnquantizedFusedMoEMethod
+    from vllm.v1.attention.backends import flash_attn
+
+    vllm.vllm_flash_attn.flash_attn_varlen_func = flash_attn.flash_attn_varlen_func = kernels.flash_attn_varlen_func
+    flash_attn.reshape_and_cache_flash = kernels.reshape_and_cache_flash
+    UnquantizedFusedMoEMethod.forward_native = kernels.fused_moe
+    # Where NCCL is asked for and missing, vLLM falls back to gloo.
+    torch.distributed.is_backend_available = lambda backend: backend == "gloo"
+    # The runner asks for this alone, to tune cascade attention.
+    torch.cuda.get_device_properties = lambda device=None: types.SimpleNamespace(multi_processor_count=108)
 
 
 def activate() -> None:
-    # The counter sees one thread, so the engine core must run in this one.
-    os.environ.update(VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_LOGGING_LEVEL="ERROR", VLLM_PLUGINS="")
-    import vllm.platforms
+    choose_platform(f"{__name__}.platform.SimulatedPlatform")
+    _stand_in_for_kernels()
+    register_models(_ARCHITECTURES)
 
-    vllm.platforms.builtin_platform_plugins = {"simulated": lambda: f"{__name__}.platform.SimulatedPlatform"}
-    if type(vllm.platforms.current_platform).__name__ != "SimulatedPlatform":
-        raise RuntimeError(f"vLLM chose {vllm.platforms.current_platform} before the adapter could")
 
-    from vllm import ModelRegistry
-    from vllm.utils import resolve_obj_by_qualname
-
-    from modelcheck.adapters.v0_11 import kernels
-
-    kernels.install()
-    # Given a class, the registry does not inspect it in a subprocess, which would import all of vLLM again.
-    for module, name in _ARCHITECTURES.items():
-        ModelRegistry.register_model(name, resolve_obj_by_qualname(f"vllm.model_executor.models.{module}.{name}"))
+def runs(setup) -> bool:
+    return setup.model != "gemma4" and not setup.pruning
 
 
 def start(setup, folder: Path):
@@ -56,20 +65,7 @@ def start(setup, folder: Path):
 
     backends = {"flash": _Backend.FLASH_ATTN, "sdpa": _Backend.TORCH_SDPA}
     type(current_platform).vision_backend = backends[setup.vision_attention]
-    return LLM(
-        str(folder),
-        dtype="float32",
-        enforce_eager=True,
-        max_model_len=512,
-        max_num_batched_tokens=setup.batch_tokens,
-        max_num_seqs=4,
-        max_logprobs=-1,
-        swap_space=0,
-        enable_prefix_caching=False,
-        limit_mm_per_prompt={"image": 4} if setup.model == "gemma3" else {"image": 4, "video": 1},
-        mm_processor_kwargs=setup.processor_kwargs,
-        use_tqdm_on_load=False,
-    )
+    return LLM(str(folder), **engine_options(setup), swap_space=0)
 
 
 def runner_of(llm):

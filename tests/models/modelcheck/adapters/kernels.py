@@ -1,7 +1,6 @@
 """Plain-torch stand-ins for the compiled kernels. Each insists on what the real one needs."""
 
 import itertools
-import types
 
 import torch
 import torch.nn.functional as F
@@ -15,17 +14,20 @@ def _launch(name, *tensors):
     return synccount.device.current().kernel(name)
 
 
-def _attend(q, k, v, scale, causal, window):
+def _attend(q, k, v, scale, causal, window, spans=()):
     # The queries are the last positions of their sequence.
     back = torch.arange(len(k) - len(q), len(k))[:, None] - torch.arange(len(k))
     mask = (back >= 0) & (back <= (window if window >= 0 else len(k))) if causal else None
+    for first, last in spans:  # The tokens of one image see each other.
+        inside = (torch.arange(len(k)) >= first) & (torch.arange(len(k)) <= last)
+        mask |= inside[len(k) - len(q) :, None] & inside
     q, k, v = (each.transpose(0, 1) for each in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(0, 1)
 
 
 def flash_attn_varlen_func(
     q, k, v, *, cu_seqlens_q, max_seqlen_q, max_seqlen_k, cu_seqlens_k=None, seqused_k=None, block_table=None,
-    out=None, softmax_scale=None, causal=False, window_size=(-1, -1), **unused,
+    out=None, softmax_scale=None, causal=False, window_size=(-1, -1), mm_prefix_range=None, **unused,
 ):  # fmt: skip
     if cu_seqlens_q.dtype != torch.int32 or not isinstance(max_seqlen_q, int) or not isinstance(max_seqlen_k, int):
         raise TypeError("FlashAttention takes int32 bounds, and its longest lengths as Python numbers")
@@ -38,7 +40,8 @@ def flash_attn_varlen_func(
                 keys, values = (each[block_table[index]].flatten(0, 1)[: seqused_k[index]] for each in (k, v))
             if end - start > max_seqlen_q or len(keys) > max_seqlen_k:
                 raise ValueError("a sequence is longer than the stated maximum; the real kernel would cut it")
-            out[start:end] = _attend(q[start:end], keys, values, softmax_scale, causal, window_size[0])
+            spans = () if mm_prefix_range is None else mm_prefix_range[index].tolist()
+            out[start:end] = _attend(q[start:end], keys, values, softmax_scale, causal, window_size[0], spans)
         return out
 
 
@@ -56,17 +59,3 @@ def fused_moe(self, *, layer, x, router_logits, top_k, renormalize, **unused):
             weights = weights / weights.sum(-1, keepdim=True)
         gate, up = torch.einsum("th,tkih->tki", x, layer.w13_weight[experts]).chunk(2, -1)
         return torch.einsum("tki,tkhi,tk->th", F.silu(gate) * up, layer.w2_weight[experts], weights)
-
-
-def install():
-    import vllm.vllm_flash_attn
-    from vllm.model_executor.layers.fused_moe.layer import UnquantizedFusedMoEMethod
-    from vllm.v1.attention.backends import flash_attn
-
-    vllm.vllm_flash_attn.flash_attn_varlen_func = flash_attn.flash_attn_varlen_func = flash_attn_varlen_func
-    flash_attn.reshape_and_cache_flash = reshape_and_cache_flash
-    UnquantizedFusedMoEMethod.forward_native = fused_moe
-    # Where NCCL is asked for and missing, vLLM falls back to gloo.
-    torch.distributed.is_backend_available = lambda backend: backend == "gloo"
-    # The runner asks for this alone, to tune cascade attention.
-    torch.cuda.get_device_properties = lambda device=None: types.SimpleNamespace(multi_processor_count=108)

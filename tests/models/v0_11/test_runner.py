@@ -47,3 +47,13 @@ def test_the_tpu_runners_call_moves_everything(merge_by_field_config):
     )
     assert (modality, count) == ("image", 2)
     assert {key: value.device.type for key, value in batch.items()} == dict.fromkeys(inputs, "cuda")
+
+
+@pytest.mark.parametrize(("model", "item"), [("gemma3", ONE_IMAGE), ("qwen3-vl", VIDEO)])
+def test_chunked_scenarios_split_an_item_and_have_a_chunk_without_embeddings(engine, watch, model, item):
+    chunked = engine(model, batch_tokens=8)
+    with watch(chunked.runner, "_gather_mm_embeddings") as calls:
+        chunked.generate(item)
+    sizes = [len(rows) for call in calls for rows in call.result]
+    assert 0 in sizes
+    assert sum(size > 0 for size in sizes) > 1

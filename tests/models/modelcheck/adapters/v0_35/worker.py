@@ -1,0 +1,35 @@
+"""vLLM's GPU worker, without the parts that ask the driver about memory or warm kernels up."""
+
+from contextlib import nullcontext
+
+import torch
+from vllm.config import set_current_vllm_config
+from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
+from vllm.v1.worker.worker_base import CompilationTimes
+
+_KV_CACHE_BYTES = 1 << 22
+
+
+class SimulatedWorker(Worker):
+    def init_device(self):
+        self.device = torch.device("cuda", 0)
+        init_worker_distributed_environment(
+            self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
+        )
+        self._init_workspace_and_model_runner()
+
+    def _maybe_get_memory_pool_context(self, tag):
+        return nullcontext()
+
+    def load_model(self, **options):
+        with set_current_vllm_config(self.vllm_config):
+            self.model_runner.load_model(**options)
+
+    def determine_available_memory(self):
+        return _KV_CACHE_BYTES
+
+    def compile_or_warm_up_model(self):
+        return CompilationTimes(language_model=0.0, encoder=0.0)
+
+    def shutdown(self):
+        """Called at exit, when the simulated device has closed and there is nothing to free."""

@@ -1,0 +1,68 @@
+from contextlib import ExitStack
+from unittest import mock
+
+import pytest
+import torch
+
+from modelcheck.scenarios import ONE_IMAGE, VIDEO
+
+pytestmark = pytest.mark.parametrize("model", ["qwen3-vl", "qwen2.5-vl"])
+
+
+@pytest.mark.proof
+def test_the_encoder_blocks_at_most_once_per_video(engine, watch, model):
+    qwen = engine(model, pruning=0.5)
+    with watch(qwen.model, qwen.encoder_method) as calls:
+        qwen.generate(ONE_IMAGE, VIDEO)
+    image, video = sorted(calls, key=lambda call: "video_grid_thw" in call.kwargs)
+    assert "sort" in video.log.operations  # Pruning ran.
+    assert (image.log.count, video.log.count) == (0, 1 if model == "qwen3-vl" else 0)
+    assert (video.log.pageable, video.log.overwritten) == ([], [])
+
+
+@pytest.mark.proof
+def test_positions_take_one_read_back(engine, watch, model):
+    qwen = engine(model, pruning=0.5)
+    with watch(qwen.model, "recompute_mrope_positions") as calls:
+        qwen.generate(ONE_IMAGE, VIDEO)
+    assert [call.result[1].device.type for call in calls] == ["cuda", "cuda"]
+    assert [call.log.count for call in calls] == [1, 1]
+    assert [(call.log.pageable, call.log.overwritten) for call in calls] == [([], [])] * 2
+
+
+def positions_in(dtype, model, frames):
+    """The positions of a prompt with one pruned video of 2x2 tokens a frame, encoded in `dtype`."""
+    config, is_qwen3 = model.config, hasattr(model, "use_deepstack")
+    width = 64 * (3 if is_qwen3 else 1)
+    # One-hot rows compare exactly in any dtype, so the same tokens are kept in each.
+    hot = torch.randint(3, [4 * frames], generator=torch.Generator().manual_seed(0))
+    rows = torch.nn.functional.one_hot(hot, width).to("cuda", dtype)
+    timestamps = [frame / 2 for frame in range(frames)]
+    video = model._parse_and_validate_video_input(
+        video_embeds=rows,
+        video_grid_thw=torch.tensor([[frames, 4, 4]]),
+        **({"timestamps": [timestamps]} if is_qwen3 else {"second_per_grid_ts": torch.ones(1)}),
+    )
+    with ExitStack() as stack, torch.inference_mode():
+        if markers := getattr(model, "_embed_marker_tokens", None):
+            stack.enter_context(mock.patch.object(model, "_embed_marker_tokens", lambda ids: markers(ids).to(dtype)))
+        (pruned,) = model._postprocess_video_embeds_evs((rows,), video)
+        # Qwen3-VL's rows begin with the first frame's timestamp, "<0.0 seconds>".
+        lead = 13 if is_qwen3 else 0
+        tokens = (
+            [9] * (3 + lead) + [config.vision_start_token_id] + [config.video_token_id] * (len(pruned) - lead) + [9]
+        )
+        plain = torch.arange(len(tokens), device="cuda").repeat(3, 1)
+        (embeds,), positions, delta = model.recompute_mrope_positions(tokens, [pruned], plain, 0)
+    assert (embeds.dtype, embeds.shape[1]) == (dtype, width)
+    return positions.cpu(), delta
+
+
+@pytest.mark.proof
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=["bf16", "fp16"])
+def test_positions_are_exact_in_half_precision(engine, model, dtype):
+    network, frames = engine(model, pruning=0.5).model, 4000
+    exact, exact_delta = positions_in(torch.float32, network, frames)
+    positions, delta = positions_in(dtype, network, frames)
+    assert exact.max() > 65536  # Beyond fp16's range, and into a third byte.
+    assert (int((positions != exact).sum()), delta) == (0, exact_delta)
