@@ -86,7 +86,9 @@ def test_an_adapter_that_does_not_start(proven, index):
 def test_an_environment_that_cannot_be_locked(bench, index):
     bench.add("faster.patch", FASTER_DIFF)
     index.release("2.0")
-    report, verdicts = nightly(bench, code=1)
+    index.release("3.0")
+    report, verdicts = nightly(bench, "--onto", "2.0", code=1)
+    assert report["onto"] == "2.0"
     assert (report["status"], verdicts) == ("environment-failed", {"faster": "untested"})
 
 

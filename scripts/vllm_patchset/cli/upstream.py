@@ -10,7 +10,7 @@ from vllm_patchset.cli.base import FOLDER, Settings, command, force_flag, json_f
 from vllm_patchset.errors import CheckFailed
 from vllm_patchset.nightly import report as nightly_report
 from vllm_patchset.nightly.run import early_warning, nightly
-from vllm_patchset.pin import Pin
+from vllm_patchset.pin import Pin, is_version
 from vllm_patchset.progress import note
 from vllm_patchset.rebase import run as rebase
 from vllm_patchset.rebase.state import State
@@ -76,18 +76,21 @@ def rebase_command(
 
 
 @command("nightly")
+@click.option("--onto", metavar="VERSION", help="Another release than the newest.")
 @click.option("--main", is_flag=True, help="As an early warning, only rebase onto upstream's main branch.")
 @click.option("--git", metavar="URL@REF", help="The same, for another repository or ref.")
 @click.option("--report", "out", type=FOLDER, metavar="DIR", help="Where the reports go.  [default: .work/nightly/]")
-def nightly_command(settings: Settings, main: bool, git: str | None, out: Path | None) -> None:
+def nightly_command(settings: Settings, onto: str | None, main: bool, git: str | None, out: Path | None) -> None:
     """Move the tracking pin to upstream's newest release, as one commit on a branch, if all is green."""
     project, index = settings.project, settings.index
+    if onto and (main or git or not is_version(onto)):
+        raise click.UsageError("--onto takes a version, and goes with neither --main nor --git.")
     folder = out or project.work / "nightly"
     nightly_report.remove(folder)  # A run that fails midway must not leave yesterday's to be published.
     if main or git:
         result = early_warning(project, parse_git_target(git or _UPSTREAM_MAIN, None), index)
     else:
-        result = nightly(project, index)
+        result = nightly(project, index, onto)
     nightly_report.write(result, folder)
     print(nightly_report.markdown(result), end="", flush=True)
     if not result.ok:

@@ -94,9 +94,10 @@ def _locked_environment(new: Pin, index: Index) -> bytes:
     return locked
 
 
-def nightly(project: Project, index: Index) -> Report:
+def nightly(project: Project, index: Index, version: str | None = None) -> Report:
+    """Try to move the tracking pin to `version`, by default the newest release."""
     project.require_writable()
-    source, latest = project.roles()["tracking"], latest_release(index)
+    source, latest = project.roles()["tracking"], version or latest_release(index)
     if Version(latest) <= Version(source):
         return Report(source, latest, "up-to-date")
     repository = committed_repository(project)
