@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 
 from vllm_patchset import cache
 from vllm_patchset.checks.lab import link_libraries
@@ -10,15 +11,15 @@ from vllm_patchset.environment import interpreter
 from vllm_patchset.index import Index
 
 
-def test_the_counters_tests(project, pin, tmp_path, capsys):
+def test_the_counters_tests(project, pin, tmp_path):
     link_libraries(project, tmp_path / "lib")
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
     variables |= {"PYTHONPATH": str(tmp_path / "lib"), "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode")}
     command = [interpreter(pin, Index()), "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/synccount"]
     done = subprocess.run(command, cwd=project.root, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    with capsys.disabled():
-        print(f"\nsynccount under vLLM {pin.version}'s torch (skips need a GPU): {done.stdout.splitlines()[-1]}")
+    if "skipped" in (summary := done.stdout.splitlines()[-1]):
+        warnings.warn(f"synccount under vLLM {pin.version}'s torch: {summary}; the skipped need a GPU", stacklevel=1)
 
 
 def test_the_counters_types(project):

@@ -8,10 +8,23 @@ from pathlib import Path
 import pytest
 
 from vllm_patchset.index import Index
+from vllm_patchset.series import read_names
 
 
 def tool(root, *args):
     return subprocess.run([sys.executable, "-m", "vllm_patchset", "-C", root, *args], capture_output=True, text=True)
+
+
+def table_rows(markdown):
+    return re.findall(r"^\| `(\S+)` \| (\d+) \| (\d+) \|$", markdown, re.MULTILINE)
+
+
+def documented_pins(project):
+    """The sections of docs/patches.md, by vLLM version."""
+    sections = re.split(r"^## ", (project.root / "docs/patches.md").read_text(), flags=re.MULTILINE)
+    found = {section.split()[1]: section for section in sections if section.startswith("vLLM ")}
+    assert project.roles()["default"] in found
+    return found
 
 
 @pytest.fixture
@@ -29,7 +42,7 @@ def test_release(project, copy, pin):
     assert list((copy / "dist").iterdir()) == [wheel]
     assert "0 that no test runs" in done.stdout
     assert "has no proof" not in done.stdout
-    assert "do not pass on stock" not in done.stdout
+    assert "fail on stock too" not in done.stdout
     assert (
         wheel.read_bytes()
         == Path(tool(copy, "build", "--pin", pin.version, "--out", copy / "dist/2").stdout.strip()).read_bytes()
@@ -43,13 +56,16 @@ def test_release(project, copy, pin):
     patched = subprocess.check_output(["git", "diff", "--name-only", "upstream"], cwd=copy / ".work" / pin.version)
     assert changed == {*patched.decode().split(), "vllm/_version.py"}
 
+    measured = re.findall(r"^(\S+) +(\d+) +(\d+)$", done.stdout, re.MULTILINE)
     if pin.version == project.roles()["default"]:
-        measured = re.findall(r"^(\S+) +(\d+) +(\d+)$", done.stdout, re.MULTILINE)
-        published = re.findall(
-            r"^\| `(\S+)` \| (\d+) \| (\d+) \|$", (project.root / "README.md").read_text(), re.MULTILINE
-        )
-        assert published == measured
-        assert {patched for _, _, patched in measured} == {"0"}
+        assert table_rows((project.root / "README.md").read_text()) == measured
+    # A pin that the nightly has just made has no section yet.
+    if section := documented_pins(project).get(pin.version):
+        assert table_rows(section) == measured
+        assert set(re.findall(r"`(\S+)`: (\d+) to (\d+)", section)) <= set(measured)
+        assert {
+            name for name in read_names(pin.folder) if f"| `{name.removesuffix('.patch')}` |" not in section
+        } == set()
 
 
 def test_a_planted_sync_stops_the_release(copy):
