@@ -80,6 +80,11 @@ def test_edits_to_neighbouring_statements_merge():
     assert merge(IMAGE, FIXED, upstream) == FIXED.replace("record(sizes)", "record(sizes, 1)")
 
 
+def test_a_removal_beside_an_edit_merges():
+    patched, upstream = IMAGE.replace("    check(pixels)\n", ""), IMAGE.replace("tolist()", "tolist(1)")
+    assert merge(IMAGE, patched, upstream) == patched.replace("tolist()", "tolist(1)")
+
+
 @pytest.mark.parametrize("replacement", ["    check(pixels, 2)\n", "    check(pixels)\n    check(item)\n"])
 def test_lines_added_where_upstream_changed_or_added_too_conflict(replacement):
     patched = IMAGE.replace("    check(pixels)\n", "    check(pixels)\n    upload(pixels)\n")

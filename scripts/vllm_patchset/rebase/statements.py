@@ -36,9 +36,11 @@ def _may_touch(first: _Edit, second: _Edit, base: list[bytes]) -> bool:
         return False  # Both insert at one place, or upstream changed the statement that the patch's lines follow.
     replaced = base[first.start : first.end] or base[first.start - 1 : first.start]
     old, new = ([line for line in lines if line.strip()] for lines in (replaced, first.lines))
-    return (
-        bool(old and new) and _indent(old[-1]) == _indent(new[-1]) and min(map(_indent, old)) <= min(map(_indent, new))
-    )
+    if not old:
+        return False
+    if not new:  # Whole statements were removed, so what follows is nested as it was.
+        return _indent(old[0]) == _indent(old[-1]) == min(map(_indent, old))
+    return _indent(old[-1]) == _indent(new[-1]) and min(map(_indent, old)) <= min(map(_indent, new))
 
 
 def merge_statements(sides: Sides) -> bytes | None:
