@@ -70,6 +70,17 @@ def test_a_change_that_is_already_there_changes_nothing(upstream):
     assert merge(IMAGE, FIXED, upstream) == upstream
 
 
+def test_the_part_that_upstream_lacks_is_carried():
+    patched = FIXED.replace("load(item)", "load(item, pinned=True)")
+    assert merge(IMAGE, patched, FIXED) == patched
+
+
+def test_a_merge_that_loses_part_of_the_change_is_caught():
+    patched = FIXED.replace("load(item)", "load(item, pinned=True)")
+    (found,) = objections(sides(IMAGE, patched, IMAGE + "# New.\n"), f"{HEAD}{FIXED}# New.\n".encode())
+    assert found.why == "the merge would lose or alter its change"
+
+
 def test_a_rewritten_line_is_not_taken_for_a_removed_one():
     patched, upstream = IMAGE.replace("    record(sizes)\n", ""), IMAGE.replace("record(sizes)", "record(sizes, 1)")
     assert merge(IMAGE, patched, upstream) == [("image", "upstream changed the same lines, or the next ones")]

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from vllm_patchset.rebase.scopes import Scope, Scopes, changed, new_name, scopes_of
-from vllm_patchset.rebase.textual import Sides, merge_text, undefined_names
+from vllm_patchset.rebase.textual import Sides, undefined_names
 
 
 @dataclass(frozen=True)
@@ -19,19 +19,20 @@ def _get(scopes: Scopes, name: str | None) -> Scope:
     return scopes.get(name or "", Scope())
 
 
-def _delta(before: Scope, after: Scope) -> tuple[Counter[str], Counter[str]]:
-    return after.labels - before.labels, before.labels - after.labels
-
-
-def _text(scope: Scope) -> bytes:
-    return "".join(f"{line}\n" for line in scope.lines).encode()
+def _delta(before: Scope, after: Scope) -> Counter[str]:
+    """How many of each label came, or (negative) went."""
+    delta = after.labels.copy()
+    delta.subtract(before.labels)
+    return delta
 
 
 def _is_same_change(base: Scope, patched: Scope, upstream: Scope, merged: Scope) -> bool:
-    if _delta(base, patched) == _delta(upstream, merged) and (base == patched) == (upstream == merged):
-        return True
-    # Upstream may have made part of the change itself. Then the function, merged alone, must come out the same.
-    return merge_text(Sides(_text(base), _text(patched), _text(upstream))) == (_text(merged), True)
+    """Whether the merge did what the patch does, but for any part that upstream has done itself."""
+    if merged == upstream:
+        return _already_has(base, patched, upstream)
+    missing, upstreams = _delta(base, patched), _delta(base, upstream)
+    missing.subtract(_delta(upstream, merged))
+    return all(min(upstreams[label], 0) <= count <= max(upstreams[label], 0) for label, count in missing.items())
 
 
 def _occurrences(block: list[str], lines: list[str]) -> int:
