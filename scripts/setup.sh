@@ -50,6 +50,7 @@ if [[ ! -x $venv/bin/python || ! ( -e $stamp$extras || -e "${stamp}[dev]" ) ]]; 
         "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
             --constraint scripts/constraints.txt --editable ".$extras" >&2
     ) || give_up "pip could not install the tool's dependencies. Check the package index and run this again."
+    "$venv/bin/python" -m compileall -q "$root/scripts" >&2  # Even where Python is told not to write bytecode.
     touch "$stamp$extras"
 fi
 PATH=$venv/bin:$PATH

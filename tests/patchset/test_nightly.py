@@ -76,6 +76,19 @@ def test_a_new_sync_in_upstream_is_nobodys_fault(proven, index):
     assert "in extra" in report["problems"][0]
 
 
+def test_a_patch_is_blamed_for_its_own_sync_unless_that_is_budgeted(proven, index):
+    proven.add("reads.patch", diff("vllm/model.py", MODEL, MODEL + b"\n\ndef reads(x):\n    return x.item()\n"))
+    proven.add(
+        "waits.patch",
+        diff("vllm/model.py", MODEL, MODEL.replace(b"    squared =", b"    0 and x.item()\n    squared =")),
+    )
+    budget = '[[site]]\nfile = "vllm/model.py"\nfunction = "reads"\nreason = "Needed."\nmax = { only = 1 }\n'
+    (proven.folder / "budgets.toml").write_text(budget)
+    index.release("2.0")
+    verdicts = nightly(proven, code=1)[1]
+    assert (verdicts["reads"], verdicts["waits"]) == ("still needed", "broke a test")
+
+
 def test_an_adapter_that_does_not_start(proven, index):
     index.release("2.0", {"vllm/model.py": b"import a_gpu_driver\n" + MODEL})
     report, verdicts = nightly(proven, code=1)

@@ -44,7 +44,9 @@ def test_a_clean_rebase_writes_the_new_pin(old, index):
     assert (files["2.0/series"], files["2.0/budgets.toml"]) == (files["1.0/series"], files["1.0/budgets.toml"])
     assert b"From: A Maintainer" in files["2.0/faster.patch"]
     assert "exists already" in old.run("rebase", "--pin", "1.0", "--onto", "2.0", code=2).err
-    assert rebase(old, "--onto", "2.0", "--dry-run")[0]["pin"] is None
+    for flag in ("--dry-run", "--keep-going"):
+        assert rebase(old, "--onto", "2.0", flag)[0]["pin"] is None
+    assert old.snapshot() == files
 
 
 def test_latest_passes_over_what_cannot_be_pinned(old, index):

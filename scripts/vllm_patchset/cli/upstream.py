@@ -70,6 +70,9 @@ def rebase_command(
         if isinstance(target, Pin) and target.version == source.version:
             note(f"The series is on vLLM {source.version} already.")
             dry_run = True
+        elif isinstance(target, Pin) and keep_going and target.folder.exists():
+            note(f"{target.folder} exists already and stays as it is, so this is a dry run.")
+            dry_run = True
         _show(
             rebase.start(project, source, target, index, keep_going=keep_going, dry_run=dry_run, force=force), as_json
         )

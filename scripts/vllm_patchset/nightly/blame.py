@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
+from vllm_patchset.checks.budgets import Function, load_budgets
 from vllm_patchset.checks.lab import open_lab
 from vllm_patchset.checks.measurements import measure
 from vllm_patchset.checks.proofs import locate, run_model_tests
@@ -19,15 +20,18 @@ from vllm_patchset.upstream import UPSTREAM_REF
 
 
 def _failures(project: Project, series: Replay, index: Index) -> set[str]:
-    """What goes wrong with this series. Budgets are left out: a part of the series cannot meet them."""
+    """What goes wrong with this series. A part of it cannot meet the budgets, so only new syncs count."""
     found: set[str] = set()
+    budgets = load_budgets(series.pin.folder)
     try:
         with candidate_wheel(series, index) as wheel, open_lab(project, series, wheel, index) as lab:
             for scenario in measure(lab).scenarios:
                 stock, patched = (
-                    {(site.file, site.function) for site in side.sites} for side in (scenario.stock, scenario.patched)
+                    {Function(site.file, site.function) for site in side.sites}
+                    for side in (scenario.stock, scenario.patched)
                 )
-                found.update(f"a new sync in {function} ({file})" for file, function in patched - stock)
+                new = patched - stock - budgets.get(scenario.name, {}).keys()
+                found.update(f"a new sync in {function.name} ({function.file})" for function in new)
             stages: tuple[Callable[[], object], ...] = (
                 lambda: run_model_tests(lab),
                 lambda: run_upstream_tests(lab, index),
