@@ -46,6 +46,8 @@ class Index:
     @contextmanager
     def _connect(self) -> Iterator[tuple["PyPIClient", str]]:
         # Imported here because a warm cache needs no network, and these take longer to import than the rest.
+        import ssl
+
         import httpx2
         from unearth import PackageFinder
         from unearth.auth import MultiDomainBasicAuth
@@ -57,8 +59,10 @@ class Index:
             if not Path(url).is_dir():
                 raise BadInput(f"The index {url!r} is neither a URL nor a folder.")
             url = Path(url).resolve().as_uri()
+        certificates = os.environ.get("PIP_CERT")
+        verify = ssl.create_default_context(cafile=certificates) if certificates else True
         try:
-            with PyPIClient(timeout=_TIMEOUT_SECONDS, verify=os.environ.get("PIP_CERT") or True) as client:
+            with PyPIClient(timeout=_TIMEOUT_SECONDS, follow_redirects=True, verify=verify) as client:
                 client.auth = MultiDomainBasicAuth(prompting=False, index_urls=[url])
                 yield client, url
         except (httpx2.HTTPError, httpx2.InvalidURL, LinkCollectError) as error:

@@ -93,6 +93,13 @@ def wheel(name, version, files, requires=()):
 
 
 class _Handler(http.server.SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.path.startswith("/moved/"):
+            return super().do_GET()
+        self.send_response(302)
+        self.send_header("Location", self.path.removeprefix("/moved"))
+        return self.end_headers()
+
     def log_message(self, *args):
         self.server.requests.append(self.path)
 

@@ -51,6 +51,11 @@ def test_a_failing_index_is_exit_3_and_shows_no_password(bench, index):
     assert "secret" not in error
 
 
+def test_an_index_may_redirect(tmp_path, index):
+    Workbench(tmp_path / "other").run("pin", "1.0", "--index-url", index.url.replace("/simple", "/moved/simple"))
+    assert index.requests[:2] == ["/moved/simple/vllm/", "/simple/vllm/"]
+
+
 def test_a_folder_serves_as_an_index(tmp_path, index):
     Workbench(tmp_path / "other").run("--index-url", (index.folder / "simple").as_uri(), "pin", "1.0")
     assert index.requests == []
