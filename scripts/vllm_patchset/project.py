@@ -9,6 +9,8 @@ from vllm_patchset.errors import BadInput
 from vllm_patchset.files import field, read_toml
 from vllm_patchset.pin import Pin, is_version, load_pin
 
+_ROLES = ("default", "tracking")
+
 
 @dataclass(frozen=True)
 class Project:
@@ -59,22 +61,22 @@ class Project:
         names = (path.parent.name for path in self.patches.glob("*/pin.toml"))
         return sorted(filter(is_version, names), key=Version)
 
+    def _version_for(self, role: str) -> str:
+        versions, path = self.versions(), self.patches / "pins.toml"
+        version: str = field(read_toml(path) if path.exists() else {}, role, str, path, versions[-1])
+        if version not in versions:
+            raise BadInput(f"{path}: `{role}` is {version}, but the pins are {', '.join(versions)}.")
+        return version
+
     def roles(self) -> dict[str, str]:
         """The versions that `default` and `tracking` stand for."""
-        versions = self.versions()
-        if not versions:
-            raise BadInput(f"{self.patches} holds no pin. Start one with `vllm-patchset pin VERSION`.")
-        path = self.patches / "pins.toml"
-        table = read_toml(path) if path.exists() else {}
-        roles = {role: field(table, role, str, path, versions[-1]) for role in ("default", "tracking")}
-        for role, version in roles.items():
-            if version not in versions:
-                raise BadInput(f"{path}: `{role}` is {version}, but the pins are {', '.join(versions)}.")
-        return roles
+        return {role: self.pin(role).version for role in _ROLES}
 
     def pin(self, name: str = "default") -> Pin:
         """The pin for a version, `default` or `tracking`."""
-        version = self.roles().get(name, name)
+        if not self.versions():
+            raise BadInput(f"{self.patches} holds no pin. Start one with `vllm-patchset pin VERSION`.")
+        version = self._version_for(name) if name in _ROLES else name
         if version not in self.versions():
             raise BadInput(
                 f"There is no pin {name!r} in {self.patches}. The pins are {', '.join(self.versions())}; "

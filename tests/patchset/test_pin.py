@@ -70,6 +70,9 @@ def test_default_and_tracking(bench, index):
     assert bench.run("apply").path.name == "1.0"
     assert bench.run("apply", "--pin", "tracking").path.name == "1.9"
     assert len(bench.run("build", "--pin", "all").out.splitlines()) == 3
+    (bench.root / "patches/pins.toml").write_text('default = "1.0"\ntracking = "7.0"\n')
+    bench.run("apply")
+    assert "`tracking` is 7.0" in bench.run("apply", "--pin", "tracking", code=2).err
     assert "The pins are 1.0, 1.9, 1.10" in bench.run("build", "--pin", "3.0", code=2).err
 
 

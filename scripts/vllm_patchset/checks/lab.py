@@ -73,6 +73,7 @@ class Lab:
             "PYTHONPATH": os.pathsep.join(map(str, (self.folders[build], self.scratch / "lib"))),
             "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),  # Imports dominate the time otherwise.
             "PYTHONUNBUFFERED": "1",
+            "TQDM_DISABLE": "1",
             "PYTHONHASHSEED": "0",
             "OMP_NUM_THREADS": "1",
             "CUDA_VISIBLE_DEVICES": "",

@@ -13,7 +13,7 @@ class Scenario:
     setup: Setup
     requests: tuple[Request, ...]
     counted: bool = True
-    """False for a model that only shares patched code: its outputs are compared, its syncs are not budgeted."""
+    """If False, its outputs are compared and its syncs have no budget."""
 
 
 ONE_IMAGE = Request("Look: ", Image(seed=1), " What?")
@@ -61,6 +61,12 @@ _EVERY_SCENARIO = (
     Scenario("qwen3-vl-pruning-video", _PRUNED, (VIDEO,)),
     Scenario("qwen3-vl-pruning-with-text", _PRUNED, (TEXT, ONE_IMAGE, VIDEO)),
     Scenario("qwen3-vl-pruning-chunked", Setup("qwen3-vl", batch_tokens=32, pruning=0.5), (VIDEO,)),
+    Scenario(
+        "qwen3-vl-pruning-several-items",
+        _PRUNED,
+        (Request(*ONE_IMAGE.parts, *VIDEO.parts, Image(seed=10), "!"),),
+        counted=False,
+    ),
     Scenario("qwen2.5-vl-pruning", Setup("qwen2.5-vl", pruning=0.5), (ONE_IMAGE, VIDEO)),
     Scenario("gemma4-1-image", Setup("gemma4"), (ONE_IMAGE,)),
     # The second image fills its 70 tokens exactly, and so has no padding.

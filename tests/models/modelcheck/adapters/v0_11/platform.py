@@ -1,20 +1,12 @@
-"""A platform whose device is "cuda" and which needs no driver."""
+"""The worker and the attention back ends that this generation runs with."""
 
-import torch
-from vllm.platforms.interface import Platform, PlatformEnum, _Backend
+from vllm.platforms.interface import _Backend
+
+from modelcheck.adapters.platform import DriverlessPlatform
 
 
-class SimulatedPlatform(Platform):
-    _enum = PlatformEnum.OOT  # As CUDA it would load compiled kernels; this way layers take their torch form.
-    device_name = device_type = "cuda"
-    dispatch_key = "CPU"
-    dist_backend = "gloo"
-    simple_compile_backend = "eager"
+class SimulatedPlatform(DriverlessPlatform):
     vision_backend = _Backend.FLASH_ATTN
-
-    @property
-    def supported_dtypes(self):
-        return [torch.bfloat16, torch.float16, torch.float32]
 
     @classmethod
     def check_and_update_config(cls, vllm_config):
@@ -31,21 +23,5 @@ class SimulatedPlatform(Platform):
         return cls.vision_backend
 
     @classmethod
-    def is_pin_memory_available(cls):
-        return True
-
-    @classmethod
-    def opaque_attention_op(cls):
-        return True
-
-    @classmethod
     def support_static_graph_mode(cls):
         return True
-
-    @classmethod
-    def support_hybrid_kv_cache(cls):
-        return True
-
-    @classmethod
-    def get_current_memory_usage(cls, device=None):
-        return 0

@@ -1,0 +1,32 @@
+"""What every generation's platform has in common: its device is "cuda", and it needs no driver."""
+
+import torch
+from vllm.platforms.interface import Platform, PlatformEnum
+
+
+class DriverlessPlatform(Platform):
+    _enum = PlatformEnum.OOT  # As CUDA it would load compiled kernels; this way layers take their torch form.
+    device_name = device_type = "cuda"
+    dispatch_key = "CPU"
+    dist_backend = "gloo"
+    simple_compile_backend = "eager"
+
+    @property
+    def supported_dtypes(self):
+        return [torch.bfloat16, torch.float16, torch.float32]
+
+    @classmethod
+    def is_pin_memory_available(cls):
+        return True
+
+    @classmethod
+    def opaque_attention_op(cls):
+        return True
+
+    @classmethod
+    def support_hybrid_kv_cache(cls):
+        return True
+
+    @classmethod
+    def get_current_memory_usage(cls, device=None):
+        return 0
