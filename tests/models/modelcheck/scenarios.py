@@ -61,12 +61,7 @@ _EVERY_SCENARIO = (
     Scenario("qwen3-vl-pruning-video", _PRUNED, (VIDEO,)),
     Scenario("qwen3-vl-pruning-with-text", _PRUNED, (TEXT, ONE_IMAGE, VIDEO)),
     Scenario("qwen3-vl-pruning-chunked", Setup("qwen3-vl", batch_tokens=32, pruning=0.5), (VIDEO,)),
-    Scenario(
-        "qwen3-vl-pruning-several-items",
-        _PRUNED,
-        (Request(*ONE_IMAGE.parts, *VIDEO.parts, Image(seed=10), "!"),),
-        counted=False,
-    ),
+    Scenario("qwen3-vl-pruning-4-images", _PRUNED, (FOUR_IMAGES,), counted=False),
     Scenario("qwen2.5-vl-pruning", Setup("qwen2.5-vl", pruning=0.5), (ONE_IMAGE, VIDEO)),
     Scenario("gemma4-1-image", Setup("gemma4"), (ONE_IMAGE,)),
     # The second image fills its 70 tokens exactly, and so has no padding.
