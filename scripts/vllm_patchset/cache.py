@@ -2,7 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -15,6 +17,14 @@ from vllm_patchset.progress import note
 def root() -> Path:
     chosen = os.environ.get("VLLM_PATCHSET_CACHE")
     return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("vllm-patchset")
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder for one run. It is in the cache because a wheel and its installation outgrow many a /tmp."""
+    (root() / "runs").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root() / "runs") as folder:
+        yield Path(folder)
 
 
 def entry(name: str, make: Callable[[Path], None], intact: Callable[[Path], bool] = Path.exists) -> Path:

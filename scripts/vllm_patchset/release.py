@@ -1,7 +1,6 @@
 """The steps that need a built wheel. It stays out of sight until it has passed."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,11 +21,10 @@ from vllm_patchset.wheel.build import build_wheel
 
 @contextmanager
 def candidate_wheel(series: Replay, index: Index) -> Iterator[Path]:
-    (cache.root() / "runs").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache.root() / "runs") as folder:
+    with cache.scratch() as folder:
         index.fetch(series.pin.wheel_for_this_machine())  # Its progress comes before the build's.
         with step(f"Building the wheel of vLLM {series.pin.version}"):
-            wheel = build_wheel(series, index, Path(folder))
+            wheel = build_wheel(series, index, folder)
         yield wheel
 
 

@@ -110,6 +110,12 @@ def test_a_name_that_upstream_took_away_is_a_conflict():
     assert [(each.function, each.why) for each in merged.objections] == [("image", "`upload` would be undefined")]
 
 
+def test_python_that_does_not_parse_is_merged_for_a_person_to_check():
+    merged = merge_file("a.py", Sides(b"(\n2\n3\n4\n", b"(x\n2\n3\n4\n", b"(\n2\n3\ny\n"), 88)
+    assert merged.data == b"(x\n2\n3\ny\n"
+    assert "cannot be checked" in merged.objections[0].why
+
+
 def test_other_files_merge_as_text():
     assert merge_file("a.json", Sides(b"1\n2\n3\n4\n", b"x\n2\n3\n4\n", b"1\n2\n3\ny\n"), 88).data == b"x\n2\n3\ny\n"
     assert merge_file("a.json", Sides(b"1\n", b"2\n", b"3\n"), 88).objections

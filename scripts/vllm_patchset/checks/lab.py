@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -136,9 +135,7 @@ def open_lab(project: Project, series: Replay, wheel: Path | None, index: Index)
     """Install the official wheel and `wheel`, if there is one, for the pin's environment."""
     python = environment.interpreter(series.pin, index)
     stock = environment.stock_folder(series.pin, python, index)
-    (cache.root() / "runs").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache.root() / "runs") as name:
-        scratch = Path(name)
+    with cache.scratch() as scratch:
         link_libraries(project, scratch / "lib")
         for build in (STOCK, PATCHED):
             (scratch / build).mkdir()

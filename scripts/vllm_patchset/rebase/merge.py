@@ -100,8 +100,9 @@ def merge_file(path: str, sides: Sides, width: int) -> Merged:
     if path.endswith(".py"):
         if not any(map(syntax_error, vars(sides).values())):
             return _merge_python(sides, width)
-        if merge_text(sides)[1]:
+        result, clean = merge_text(sides)
+        if clean:
             why = "this Python cannot parse it, so the merge cannot be checked"
-            return Merged(merge_text(sides)[0], objections=(Objection("", why),))
+            return Merged(result, objections=(Objection("", why),))
     result, clean = merge_text(sides, "--diff3")
     return Merged(result, objections=() if clean else (Objection("", "upstream changed the same lines"),))
