@@ -57,7 +57,7 @@ def resolve_requirements(pin: Pin, index: Index) -> bytes:
                 "--python",
                 sys.executable,
             ),
-            *("--generate-hashes", "--no-emit-package", "vllm", "--no-header", "--no-annotate"),
+            *("--generate-hashes", "--no-emit-package", "vllm", "--no-header", "--annotation-style=split"),
             "--only-binary=:all:",  # Resolving an sdist would run its build code.
             stdin=wanted,
         )
