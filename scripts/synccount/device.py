@@ -58,6 +58,15 @@ class Device(ABC):
         """
         yield
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the block out of every count that is running."""
+        running, self._logs = self._logs, []
+        try:
+            yield
+        finally:
+            self._logs = running
+
     def _end_of_count(self) -> None:  # noqa: B027
         """A back end's last chance to record."""
 

@@ -1,34 +1,27 @@
 import pytest
 import torch
 
-from rows import ROWS, operands
+from synccount.calibration.compare import MODES, run_row
+from synccount.calibration.rows import ROWS
 from synccount.simulated.rules import RULES, rules_for
 
 
-@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode], ids=["grad", "inference"])
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("statement", "syncs"), ROWS.items())
 def test_row(device, mode, statement, syncs):
-    with mode():
-        names = operands()
-        with device.count() as log:
-            exec(statement, names)
+    log = run_row(device, statement, mode)
     assert log.count == syncs, log
 
 
 def test_every_operator_in_the_table_has_a_row(simulated):
-    seen = set()
-    for statement in ROWS:
-        names = operands()
-        with simulated.count() as log:
-            exec(statement, names)
-        seen.update(log.operations)
+    seen = {op for statement in ROWS for op in run_row(simulated, statement, "grad").operations}
     assert set(simulated.rules) - seen == set()
 
 
 @pytest.mark.parametrize("version", [(2, 8), (2, 9), (2, 14)])
 def test_one_rule_holds_for_each_operator_and_version(version):
     holding = [op for rule in RULES if rule.holds_for(version) for op in rule.ops.split()]
-    assert sorted(holding) == sorted({op for rule in RULES for op in rule.ops.split()})
+    assert sorted(holding) == sorted({op for rule in RULES if rule.since <= version for op in rule.ops.split()})
 
 
 @pytest.mark.parametrize(("version", "syncs"), [((2, 8), 2), ((2, 9), 0)])

@@ -129,7 +129,10 @@ class OperatorMode(TorchDispatchMode):
             if reads_device and operator.is_aten:
                 _require_one_device(operator, arguments)
             self._count(func, operator, arguments)
-        result = func(*args, **kwargs)
+        if operator.name == "histc" and reads_device and not args[0].is_floating_point():  # Only CUDA takes integers.
+            result = func(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
+        else:
+            result = func(*args, **kwargs)
         if writes_device:
             place_results(result, inputs)
         return result

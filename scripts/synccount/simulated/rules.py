@@ -86,6 +86,16 @@ def _isin(arguments: Arguments) -> int | None:
     return 1 if arguments.get("assume_unique") else 3  # Sorting: two `unique`s and a scalar put.
 
 
+def _histc(arguments: Arguments) -> int:
+    """Without a range, the least and the greatest value are read back."""
+    return 2 * _once(arguments) * (arguments.get("min", 0) == arguments.get("max", 0))
+
+
+def _grouped_mm(arguments: Arguments) -> int:
+    """Only bf16 has a fused kernel, on Hopper and Blackwell. The fallback loops over the offsets on the host."""
+    return int(arguments.get("offs") is not None and arguments["self"].dtype != torch.bfloat16)
+
+
 def _device_scalars(*names: str) -> Callable[[Arguments], int]:
     return lambda arguments: sum(on_device(arguments.get(name)) for name in names)
 
@@ -104,6 +114,9 @@ RULES = (
     Rule("index_put", _index_put(_index), "TensorAdvancedIndexing.cpp, from pytorch#156384", since=(2, 9)),
     Rule("repeat_interleave", _repeat_interleave, "Repeat.h"),
     Rule("isin", _isin, "TensorCompare.cpp"),
+    Rule("histc", _histc, "cuda/SummaryOps.cu"),
+    Rule("_grouped_mm", _grouped_mm, "GroupedMMUtils.h", since=(2, 10)),
+    Rule("multinomial _assert_async", 0, "Distributions.cpp, which checks the probabilities with device asserts"),
     Rule("masked_fill index_fill", _device_scalars("value"), "cuda/Indexing.cu, TensorAdvancedIndexing.cpp"),
     Rule("linspace", _device_scalars("start", "end"), "RangeFactories.cpp"),
     Rule(
@@ -124,7 +137,7 @@ RULES = (
     ),
     Rule(
         "sum mean prod amax amin aminmax max min argmax argmin any all var std cumsum cumprod logsumexp "
-        "count_nonzero linalg_vector_norm topk sort",
+        "nansum _is_all_true count_nonzero linalg_vector_norm topk sort",
         0,
         f"ReduceOps.cpp, cuda/Sort.cpp, cuda/TensorTopK.cpp: {_NO_READ}",
     ),

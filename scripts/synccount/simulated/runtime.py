@@ -60,6 +60,7 @@ def fake_runtime() -> Iterator[None]:
         "current_device": lambda: 0,
         "set_device": _no_op(),
         "empty_cache": _no_op(),
+        "get_device_capability": lambda device=None: (9, 0),  # Where the table depends on the GPU, it is Hopper's.
         "is_bf16_supported": lambda including_emulation=True: True,
         "is_current_stream_capturing": lambda: False,
         "Stream": Stream,

@@ -12,24 +12,30 @@ from modelcheck.requests import Request
 
 
 @functools.cache
-def _load(model: str):
-    folder = checkpoint(model)
-    network = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
-    return transformers.AutoProcessor.from_pretrained(folder), network
+def _network(model: str):
+    return transformers.AutoModelForImageTextToText.from_pretrained(checkpoint(model), dtype=torch.float32)
 
 
-def reference_answer(setup: Setup, request: Request) -> Answer:
-    processor, network = _load(setup.model)
+@functools.cache
+def _processor(model: str):
+    return transformers.AutoProcessor.from_pretrained(checkpoint(model))
+
+
+def reference_inputs(setup: Setup, request: Request):
     media = setup.processor_kwargs | request.processor_kwargs
     if request.images:
         media["images"] = [[image.render() for image in request.images]]
     if request.videos:
         media["videos"] = [video.render() for video in request.videos]
         media |= {"video_metadata": [video.metadata for video in request.videos], "do_sample_frames": False}
-    inputs = processor(text=[request.prompt(setup.model)], return_tensors="pt", **media)
+    return _processor(setup.model)(text=[request.prompt(setup.model)], return_tensors="pt", **media)
+
+
+def reference_answer(setup: Setup, request: Request) -> Answer:
+    inputs = reference_inputs(setup, request)
     if adapter().GEMMA_IMAGES_ARE_CAUSAL:
         inputs.pop("token_type_ids", None)
-    output = network.generate(
+    output = _network(setup.model).generate(
         **inputs,
         max_new_tokens=NEW_TOKENS,
         do_sample=False,

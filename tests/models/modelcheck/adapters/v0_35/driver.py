@@ -46,7 +46,6 @@ def install() -> None:
             return interpret(self, *args, **kwargs)
 
     GridExecutor.__call__ = launch
-    torch.cuda.get_device_capability = lambda device=None: (9, 0)  # It picks tile sizes.
     torch.accelerator.get_memory_info = lambda device=None: (1 << 36, 1 << 36)
     torch.accelerator.empty_cache = lambda: None
 

@@ -1,12 +1,16 @@
 """One statement for each case in the table, with the number of syncs that CUDA makes for it."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 
-HOST_MASKS_BLOCK = torch.__version__ < (2, 9)
+_TORCH = tuple(map(int, torch.__version__.split(".")[:2]))
+HOST_MASKS_BLOCK = _TORCH < (2, 9)
 
 
-def operands():
+def operands() -> dict[str, Any]:
+    """The names that the statements use. A device must be open."""
     x = torch.arange(12.0).view(4, 3)
     host = {"x": x, "v": x[0].clone(), "idx": torch.tensor([0, 2]), "mask": x[:, 0] > 4, "mask2": x > 4}
     return {
@@ -18,6 +22,8 @@ def operands():
         "n": torch.tensor(2, device="cuda"),
         "scalar": torch.tensor(2.0, device="cuda"),
         "image": torch.ones(1, 2, 4, 4, device="cuda"),
+        "wide": torch.ones(16, 16, device="cuda"),
+        "ends": torch.tensor([8, 16], dtype=torch.int32, device="cuda"),
         "many": torch.arange(100, device="cuda"),
     }
 
@@ -72,6 +78,8 @@ BLOCKING = {
     "x.masked_fill(mask2, scalar)": 1,
     "x.index_fill(0, idx, scalar)": 1,
     "torch.linspace(scalar, scalar + 1, 3, device='cuda')": 2,
+    "x.histc(4)": 2,
+    "torch._check_tensor_all(x >= 0)": 1,
     "torch.cuda.synchronize()": 1,
     "torch.accelerator.synchronize()": 1,
     "torch.cuda.current_stream().synchronize()": 1,
@@ -115,7 +123,14 @@ FREE = [
     "F.cross_entropy(x[:2], idx); F.mse_loss(x, x); F.scaled_dot_product_attention(image, image, image)",
     "F.gelu(x); idx // 2; torch.where(mask2, x, 0.0)",
     "x.add_(1).exp() * torch.tensor(2.0); torch.mul(x, x, out=x); x == 1; ~mask; F.silu(x)",
+    "x.multinomial(1); x.multinomial(2); x.multinomial(4, replacement=True); torch._assert_async(n)",
+    "x.nansum(); x.histc(4, 0, 11); many.int().histc(4, 0, 99)",
     "torch.cuda.Event().record(); torch.cuda.Stream().wait_stream(torch.cuda.current_stream())",
 ]
+
+if _TORCH >= (2, 10):
+    _GROUPED = "torch._grouped_mm(wide{0}, wide{0}.repeat(2, 1, 1).mT, ends)"
+    BLOCKING[_GROUPED.format("")] = 1
+    FREE.append(_GROUPED.format(".bfloat16()"))
 
 ROWS = BLOCKING | dict.fromkeys(FREE, 0)
