@@ -1,3 +1,4 @@
+import inspect
 from contextlib import ExitStack
 from unittest import mock
 
@@ -66,3 +67,16 @@ def test_positions_are_exact_in_half_precision(engine, model, dtype):
     positions, delta = positions_in(dtype, network, frames)
     assert exact.max() > 65536  # Beyond fp16's range, and into a third byte.
     assert (int((positions != exact).sum()), delta) == (0, exact_delta)
+
+
+def test_positions_are_the_same_from_host_tensors(engine, watch, model):
+    qwen = engine(model, pruning=0.5)
+    with watch(qwen.model, "recompute_mrope_positions") as calls:
+        qwen.generate(VIDEO)
+    (call,) = calls
+    given = inspect.signature(qwen.model.recompute_mrope_positions).bind(*call.args, **call.kwargs)
+    on_host = torch.utils._pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.cpu(), given.args)
+    with torch.inference_mode():
+        _, expected, expected_delta = qwen.model.recompute_mrope_positions(*given.args)
+        _, positions, delta = qwen.model.recompute_mrope_positions(*on_host)
+    assert (positions.is_cpu, positions.tolist(), delta) == (True, expected.tolist(), expected_delta)
