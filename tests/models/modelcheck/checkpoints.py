@@ -1,7 +1,12 @@
-"""Tiny random checkpoints of the real architectures. Seeded, so every process makes the same ones."""
+"""Tiny random checkpoints of the real architectures. Seeded, so every process makes the same ones.
+
+`python -m modelcheck.checkpoints NAME FOLDER` writes one that can chat.
+"""
 
 import functools
 import re
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +14,8 @@ import safetensors.torch
 import tokenizers
 import torch
 import transformers
+
+from modelcheck.requests import Image, Request
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="checkpoints-")
 _IS_TRANSFORMERS_4 = transformers.__version__.startswith("4.")
@@ -19,12 +26,18 @@ _TEXT = {
     "num_key_value_heads": 1,
     "max_position_embeddings": 2048,
 }
+_GEMMA_TOWER = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
 _QWEN_TOKENS = {
     "vision_start_token_id": "<|vision_start|>",
     "vision_end_token_id": "<|vision_end|>",
     "image_token_id": "<|image_pad|>",
     "video_token_id": "<|video_pad|>",
 }
+_CHAT = (
+    "{% for message in messages %}{% for part in message['content'] %}"
+    "{% if part['type'] == 'text' %}{{ part['text'] }}{% else %}IMAGE{% endif %}"
+    "{% endfor %}{% endfor %}"
+)
 _QWEN_PIXELS = {"min_pixels": 4096, "max_pixels": 65536}
 
 
@@ -64,10 +77,7 @@ def _gemma3():
             "layer_types": ["sliding_attention", "full_attention"],
         },
         vision_config={
-            "hidden_size": 64,
-            "intermediate_size": 128,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 2,
+            **_GEMMA_TOWER,
             "image_size": 64,
             "patch_size": 8,
             "vision_use_head": False,
@@ -95,10 +105,7 @@ def _gemma4():
             "layer_types": ["sliding_attention", "full_attention"],
         },
         vision_config={
-            "hidden_size": 64,
-            "intermediate_size": 128,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 2,
+            **_GEMMA_TOWER,
             "num_key_value_heads": 2,
             "head_dim": 32,
             "position_embedding_size": 256,
@@ -223,3 +230,15 @@ def checkpoint(model: str) -> Path:
     if model == "gemma3":
         _name_as_published(folder / "model.safetensors")
     return folder
+
+
+def _write_for_chat(model: str, folder: Path) -> None:
+    """The scenarios' checkpoints have no chat template: given one, vLLM leaves Gemma 4's first token to it."""
+    if model not in _RECIPES:
+        sys.exit(f"The tiny checkpoints are {', '.join(_RECIPES)}.")
+    shutil.copytree(checkpoint(model), folder)
+    (folder / "chat_template.jinja").write_text(_CHAT.replace("IMAGE", Request(Image()).prompt(model)))
+
+
+if __name__ == "__main__":
+    _write_for_chat(sys.argv[1], Path(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""The pytest plugin for model tests and proofs. docs/testing.md documents these fixtures."""
+"""The pytest plugin for model tests and proofs. docs/maintaining.md documents these fixtures."""
 
 import json
 import os

@@ -9,7 +9,6 @@ VARIABLES = {
     "DO_NOT_TRACK": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
-    "HF_HUB_OFFLINE": "1",
 }
 _LOOPBACK = (None, "", "127.0.0.1", "::1", "localhost")
 
@@ -27,5 +26,8 @@ def refuse_other_hosts(event: str, args: tuple) -> None:
 
 
 def go_offline() -> None:
+    """MODELCHECK_HUB is set only when the user names a model or a data set on the hub."""
     os.environ.update(VARIABLES)
-    sys.addaudithook(refuse_other_hosts)
+    if not os.environ.get("MODELCHECK_HUB"):
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        sys.addaudithook(refuse_other_hosts)

@@ -1,9 +1,10 @@
-"""All that bends vLLM to run without a GPU: one package for each generation, named after its first release.
+"""All that bends vLLM to run without a GPU or its compiled kernels: one package for each generation.
 
-An adapter never replaces code that a patch touches. It provides:
+An adapter is named after its first release, and never replaces code that a patch touches. It provides:
 
     COVERS, STAND_INS      what a count includes and what is not vLLM's own, for the report
     ENCODER_METHOD         the name of the model's method that encodes images
+    ENGINE_OPTIONS         what `vllm.LLM` and `vllm serve` need under this adapter, whatever the model
     GEMMA_IMAGES_ARE_CAUSAL  whether Gemma 3 attends causally over its image tokens, unlike transformers
     UPSTREAM_TESTS         node ids in the sdist that cover the patched files and download nothing
     upstream_models(dir)   local checkpoints for the model names that those tests use
@@ -12,6 +13,7 @@ An adapter never replaces code that a patch touches. It provides:
     start(setup, folder)   a `vllm.LLM`
     runner_of(llm)         its model runner
     is_read_back(site)     whether a sync is the read-back of sampled tokens
+    micro.py               the `CASES` of `bench micro`
 """
 
 import functools
@@ -19,6 +21,7 @@ import importlib
 import importlib.metadata
 import os
 import pkgutil
+import re
 from types import ModuleType
 
 from packaging.version import Version
@@ -42,6 +45,8 @@ def adapter() -> ModuleType:
     import vllm
 
     expected = os.environ.get("MODELCHECK_VERSION", version)
-    if not vllm.__version__ == version == expected:
+    # vLLM's own build adds ".cpu" or the like to the metadata alone.
+    without_target = re.sub(r"[+.][a-z]\w*$", "", version)
+    if version != expected or vllm.__version__ not in (version, without_target):
         raise RuntimeError(f"Expected vLLM {expected}, but {vllm.__file__} says {vllm.__version__} ({version}).")
     return chosen

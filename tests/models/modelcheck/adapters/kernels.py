@@ -1,6 +1,7 @@
 """Plain-torch stand-ins for the compiled kernels. Each insists on what the real one needs."""
 
 import itertools
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -8,18 +9,22 @@ import torch.nn.functional as F
 import synccount
 
 
+@contextmanager
 def _launch(name, *tensors):
     if not all(tensor.is_cuda for tensor in tensors if tensor is not None):
         raise RuntimeError(f"{name} needs all its tensors on the device")
-    return synccount.device.current().kernel(name)
+    device = synccount.device.current()
+    with device.kernel(name), device.paused():  # On a GPU, a stand-in's own read-backs are not vLLM's.
+        yield
 
 
 def _attend(q, k, v, scale, causal, window, spans=()):
     # The queries are the last positions of their sequence.
-    back = torch.arange(len(k) - len(q), len(k))[:, None] - torch.arange(len(k))
+    at = torch.arange(len(k), device=k.device)
+    back = at[len(k) - len(q) :, None] - at
     mask = (back >= 0) & (back <= (window if window >= 0 else len(k))) if causal else None
     for first, last in spans:  # The tokens of one image see each other.
-        inside = (torch.arange(len(k)) >= first) & (torch.arange(len(k)) <= last)
+        inside = (at >= first) & (at <= last)
         mask |= inside[len(k) - len(q) :, None] & inside
     q, k, v = (each.transpose(0, 1) for each in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True).transpose(0, 1)

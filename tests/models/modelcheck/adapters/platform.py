@@ -3,11 +3,13 @@
 import torch
 from vllm.platforms.interface import Platform, PlatformEnum
 
+from modelcheck.device import DEVICE, ON_GPU
+
 
 class DriverlessPlatform(Platform):
     _enum = PlatformEnum.OOT  # As CUDA it would load compiled kernels; this way layers take their torch form.
     device_name = device_type = "cuda"
-    dispatch_key = "CPU"
+    dispatch_key = "CUDA" if ON_GPU else "CPU"
     dist_backend = "gloo"
     simple_compile_backend = "eager"
 
@@ -17,7 +19,7 @@ class DriverlessPlatform(Platform):
 
     @classmethod
     def is_pin_memory_available(cls):
-        return True
+        return DEVICE != "cpu"
 
     @classmethod
     def opaque_attention_op(cls):

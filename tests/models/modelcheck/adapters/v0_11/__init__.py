@@ -8,6 +8,7 @@ import torch
 from modelcheck.adapters import kernels
 from modelcheck.adapters.common import choose_platform, engine_options, register_models
 from modelcheck.adapters.v0_11.upstream import UPSTREAM_TESTS, upstream_models
+from modelcheck.device import ON_GPU
 
 __all__ = ["UPSTREAM_TESTS", "upstream_models"]
 
@@ -16,12 +17,13 @@ COVERS = (
     "prefill, one decode step and greedy sampling, on tiny random checkpoints in fp32."
 )
 STAND_INS = (
-    "the GPU is simulated, and there is one",
+    "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
     "eager mode replaces torch.compile and CUDA graphs",
     "plain torch, taken not to block, replaces the FlashAttention, KV-cache and fused-MoE kernels",
     "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
 )
 ENCODER_METHOD = "get_multimodal_embeddings"
+ENGINE_OPTIONS = {"swap_space": 0}
 GEMMA_IMAGES_ARE_CAUSAL = True
 
 _ARCHITECTURES = (
@@ -46,7 +48,8 @@ def _stand_in_for_kernels() -> None:
     # Where NCCL is asked for and missing, vLLM falls back to gloo.
     torch.distributed.is_backend_available = lambda backend: backend == "gloo"
     # The runner asks for this alone, to tune cascade attention.
-    torch.cuda.get_device_properties = lambda device=None: types.SimpleNamespace(multi_processor_count=108)
+    if not ON_GPU:
+        torch.cuda.get_device_properties = lambda device=None: types.SimpleNamespace(multi_processor_count=108)
 
 
 def activate() -> None:
@@ -65,7 +68,7 @@ def start(setup, folder: Path):
 
     backends = {"flash": _Backend.FLASH_ATTN, "sdpa": _Backend.TORCH_SDPA}
     type(current_platform).vision_backend = backends[setup.vision_attention]
-    return LLM(str(folder), **engine_options(setup), swap_space=0)
+    return LLM(str(folder), **engine_options(setup), **ENGINE_OPTIONS)
 
 
 def runner_of(llm):

@@ -4,11 +4,13 @@ import torch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
 
-_KV_CACHE_BYTES = 1 << 22
+from modelcheck.adapters.common import kv_cache_bytes
+from modelcheck.device import hold_open
 
 
 class SimulatedWorker(Worker):
     def init_device(self):
+        hold_open()
         self.device = torch.device("cuda", 0)
         init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
@@ -17,4 +19,4 @@ class SimulatedWorker(Worker):
 
     def determine_available_memory(self):
         self.model_runner.profile_run()
-        return _KV_CACHE_BYTES
+        return kv_cache_bytes(self)

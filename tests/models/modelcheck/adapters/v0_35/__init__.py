@@ -1,11 +1,12 @@
 """vLLM 0.35: the GPU worker and runner on the simulated device, with Triton's kernels in its interpreter."""
 
-import os
 from pathlib import Path
 
 from modelcheck.adapters import kernels
 from modelcheck.adapters.common import choose_platform, engine_options, register_models
+from modelcheck.adapters.v0_35 import driver
 from modelcheck.adapters.v0_35.upstream import UPSTREAM_TESTS, upstream_models
+from modelcheck.device import ON_GPU
 
 __all__ = ["UPSTREAM_TESTS", "upstream_models"]
 
@@ -15,13 +16,14 @@ COVERS = (
     "gpu_sync_allowed() count like any other."
 )
 STAND_INS = (
-    "the GPU is simulated, and there is one",
+    "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
     "eager mode replaces torch.compile and CUDA graphs, and scheduling is synchronous",
     "plain torch, taken not to block, replaces the attention and KV-cache kernels",
-    "the other Triton kernels run in its interpreter, and are declared by name not to block",
+    *["the other Triton kernels run in its interpreter, and are declared by name not to block"] * (not ON_GPU),
     "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
 )
 ENCODER_METHOD = "embed_multimodal"
+ENGINE_OPTIONS = {"async_scheduling": False, "skip_mm_profiling": True}
 GEMMA_IMAGES_ARE_CAUSAL = False
 
 _ARCHITECTURES = (
@@ -36,13 +38,10 @@ _ARCHITECTURES = (
 
 
 def activate() -> None:
-    # With no visible device, vLLM keeps Triton on although it finds no driver.
-    os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
-    from modelcheck.adapters.v0_35 import driver
-
-    driver.install()
+    if not ON_GPU:
+        driver.simulate()
     choose_platform(f"{__name__}.platform.SimulatedPlatform")
-    driver.install_in_vllm()
+    driver.map_host_memory()
 
     from vllm.model_executor.layers.attention.mm_encoder_attention import MMEncoderAttention
     from vllm.v1.attention.backends import fa_utils, triton_attn
@@ -68,10 +67,9 @@ def start(setup, folder: Path):
     return LLM(
         str(folder),
         **engine_options(setup),
-        async_scheduling=False,
+        **ENGINE_OPTIONS,
         mm_encoder_attn_backend={"flash": "FLASH_ATTN", "sdpa": "TORCH_SDPA"}[setup.vision_attention],
         video_pruning_rate=setup.pruning or None,
-        skip_mm_profiling=True,
     )
 
 

@@ -1,8 +1,12 @@
 """What a GPU's driver would provide: kernel launches, mapped host memory and memory figures."""
 
+import os
+import types
+
 import torch
 
 import synccount
+from modelcheck.device import ON_GPU
 from synccount.simulated.residency import place
 
 KERNELS = {
@@ -21,28 +25,35 @@ KERNELS = {
     "_ranks_kernel",
     "_topk_log_softmax_kernel",
 }
-"""The Triton kernels that may run in the interpreter. A launch does not block; one that is not here is an error."""
+"""The Triton kernels that may run in the interpreter. A launch does not block; one that is not here fails a count."""
 
 
 def _mapped(host: torch.Tensor) -> torch.Tensor:
     """Unified addressing: the same memory under a second storage, which is on the device."""
-    return place(torch.from_numpy(host.numpy()), "device")
+    if not ON_GPU:
+        return place(torch.from_numpy(host.numpy()), "device")
+    # vLLM does this in compiled code, which a plain tree lacks. Pinned memory has one address for host and GPU.
+    layout = {key: host.numpy().__array_interface__[key] for key in ("shape", "typestr", "data", "strides")}
+    described = types.SimpleNamespace(__cuda_array_interface__=layout | {"version": 2}, keeps_alive=host)
+    return torch.as_tensor(described, device="cuda")
 
 
-def install() -> None:
+def simulate() -> None:
+    # With no visible device, vLLM keeps Triton on although it finds no driver.
+    os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
     from triton.runtime.interpreter import GridExecutor
 
     interpret = GridExecutor.__call__
 
     def launch(self, *args, **kwargs):
-        name = self.fn.__name__
+        name, device = self.fn.__name__, synccount.device.current()
         if name not in KERNELS:
-            raise RuntimeError(f"The Triton kernel {name} is not declared in {__file__}")
+            device.record("unknown", f"the Triton kernel {name}, which is not declared in {__file__}")
         if any(
             isinstance(each, torch.Tensor) and each.numel() and not each.is_cuda for each in (*args, *kwargs.values())
         ):
             raise RuntimeError(f"{name} needs all its tensors on the device")
-        with synccount.device.current().kernel(name):
+        with device.kernel(name):
             return interpret(self, *args, **kwargs)
 
     GridExecutor.__call__ = launch
@@ -50,7 +61,7 @@ def install() -> None:
     torch.accelerator.empty_cache = lambda: None
 
 
-def install_in_vllm() -> None:
+def map_host_memory() -> None:
     import vllm.utils.torch_utils
 
     vllm.utils.torch_utils.get_accelerator_view_from_cpu_tensor = _mapped

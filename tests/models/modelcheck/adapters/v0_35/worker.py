@@ -7,11 +7,13 @@ from vllm.config import set_current_vllm_config
 from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
 from vllm.v1.worker.worker_base import CompilationTimes
 
-_KV_CACHE_BYTES = 1 << 22
+from modelcheck.adapters.common import kv_cache_bytes
+from modelcheck.device import hold_open
 
 
 class SimulatedWorker(Worker):
     def init_device(self):
+        hold_open()
         self.device = torch.device("cuda", 0)
         init_worker_distributed_environment(
             self.vllm_config, self.rank, self.distributed_init_method, self.local_rank, "gloo"
@@ -26,7 +28,7 @@ class SimulatedWorker(Worker):
             self.model_runner.load_model(**options)
 
     def determine_available_memory(self):
-        return _KV_CACHE_BYTES
+        return kv_cache_bytes(self)
 
     def compile_or_warm_up_model(self):
         return CompilationTimes(language_model=0.0, encoder=0.0)
