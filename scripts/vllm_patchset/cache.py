@@ -1,53 +1,97 @@
-"""The user's cache: entries keyed by content, locked, and moved into place only when whole."""
+"""The user's cache: entries keyed by content, locked, moved into place only when whole, and checked on each use."""
 
+import json
 import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-import filelock
 import platformdirs
 
-from vllm_patchset.files import staged
+from vllm_patchset.files import sha256_of
+from vllm_patchset.locks import locked
 from vllm_patchset.progress import note
+from vllm_patchset.storage import discard, staged, sweep, temporary_folder
+
+_KINDS = ("builds", "bytecode", "downloads", "environments", "runs", "sources", "stock")
+_SEAL = ".seal.json"
+
+_holds: dict[Path, ExitStack] = {}
 
 
 def root() -> Path:
     chosen = os.environ.get("VLLM_PATCHSET_CACHE")
-    return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_cache_path("vllm-patchset")
+    return (Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("vllm-patchset")).resolve()
 
 
-@contextmanager
-def scratch() -> Iterator[Path]:
+def path(name: str) -> Path:
+    """A place in the cache. `clear` waits from now until `let_go` or the end of the process."""
+    if (folder := root()) not in _holds:
+        folder.mkdir(parents=True, exist_ok=True)
+        _holds[folder] = ExitStack()
+        _holds[folder].enter_context(locked(folder, shared=True))
+    return folder / name
+
+
+def let_go() -> None:
+    while _holds:
+        _holds.popitem()[1].close()
+
+
+def scratch() -> AbstractContextManager[Path]:
     """A folder for one run. It is in the cache because a wheel and its installation outgrow many a /tmp."""
-    (root() / "runs").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=root() / "runs") as folder:
-        yield Path(folder)
+    return temporary_folder(path("runs"))
 
 
-def entry(name: str, make: Callable[[Path], None], intact: Callable[[Path], bool] = Path.exists) -> Path:
+def entry(name: str, make: Callable[[Path], None], intact: Callable[[Path], bool]) -> Path:
     """The entry `name`, which `make(path)` creates unless an intact one is there."""
-    target = root() / name
+    target = path(name)
     if target.exists() and intact(target):
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(f"{target}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        note(f"Waiting for another run to finish {target}")
-        lock.acquire()
-    try:
+    with locked(Path(f"{target}.lock")):
         if target.exists():
             if intact(target):
                 return target
             note(f"{target} is damaged; making it again")
-            if target.is_dir():
-                shutil.rmtree(target)
         with staged(target) as partial:
             make(partial)
-    finally:
-        lock.release()
     return target
+
+
+def size_and_age(file: Path) -> str:
+    """A fingerprint for folders that are too large to hash on each use."""
+    status = file.stat()
+    return f"{status.st_size} {status.st_mtime:.0f}"
+
+
+def sealed_folder(name: str, make: Callable[[Path], None], fingerprint: Callable[[Path], str] = sha256_of) -> Path:
+    """An entry that is intact while every file that `make` wrote is as it was."""
+
+    def make_and_seal(folder: Path) -> None:
+        make(folder)
+        files = (file for file in folder.rglob("*") if file.is_file())
+        (folder / _SEAL).write_text(json.dumps({str(file.relative_to(folder)): fingerprint(file) for file in files}))
+
+    def intact(folder: Path) -> bool:
+        try:
+            seal = json.loads((folder / _SEAL).read_bytes())
+            return all(fingerprint(folder / file) == expected for file, expected in seal.items())
+        except (OSError, ValueError, AttributeError):
+            return False
+
+    return entry(name, make_and_seal, intact)
+
+
+def clear() -> int:
+    """Remove all that the tool has put in the cache, once no run is using it. Returns the bytes removed."""
+    let_go()
+    if not root().exists():
+        return 0
+    with locked(root()):
+        sweep(root())
+        folders = [root() / kind for kind in _KINDS]  # By name: VLLM_PATCHSET_CACHE may hold other things too.
+        size = sum(file.lstat().st_size for folder in folders for file in folder.rglob("*"))
+        for folder in folders:
+            discard(folder)
+    return size

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from vllm_patchset.checkout import checkout_path, mark_saved, series_moved, unfinished_work
+from vllm_patchset.checkout import checkout_path, mark_saved, series_moved
 from vllm_patchset.errors import BadInput, PatchsetError
 from vllm_patchset.git import Repository
 from vllm_patchset.history import Entry, changes_of, entries, patch_text
@@ -14,7 +14,9 @@ from vllm_patchset.patchfile.reader import Patch, parse_patches
 from vllm_patchset.pin import Pin
 from vllm_patchset.project import Project
 from vllm_patchset.series import free_name, read_files, read_member, read_names, write_series
+from vllm_patchset.storage import sweep
 from vllm_patchset.tree import Changes, Commit, Tree
+from vllm_patchset.unsaved import unfinished_work
 from vllm_patchset.upstream import UPSTREAM_REF
 
 
@@ -89,18 +91,21 @@ def export(project: Project, pin: Pin, *, check: bool = False, force: bool = Fal
     repository = Repository(checkout_path(project, pin))
     if not repository.git_dir.is_dir():
         raise BadInput(f"There is no checkout at {repository.path}. Make it with `vllm-patchset apply`.")
-    if work := unfinished_work(repository):
-        raise BadInput(f"{repository.path} has {work}. Commit, finish or undo that, then export.")
-    old, new = read_files(pin.folder), series_of(repository, pin.folder)
-    changed = [name for name in old | new if old.get(name) != new.get(name)]
-    changed += ["series"] * (read_names(pin.folder) != list(new))
-    if check:
-        return changed
-    if changed and not force and series_moved(repository, pin):
-        raise BadInput(
-            f"{pin.folder} has changed since the checkout was made, and exporting would undo that. Put your "
-            "commits on a branch, run `apply --force` and cherry-pick them; or overwrite with `export --force`."
-        )
-    write_series(pin.folder, new)
-    mark_saved(repository, pin)
+    with project.exclusively():
+        if work := unfinished_work(repository):
+            raise BadInput(f"{repository.path} has {work}. Commit, finish or undo that, then export.")
+        old, new = read_files(pin.folder), series_of(repository, pin.folder)
+        changed = [name for name in old | new if old.get(name) != new.get(name)]
+        changed += ["series"] * (read_names(pin.folder) != list(new))
+        if check:
+            return changed
+        if changed and not force and series_moved(repository, pin):
+            raise BadInput(
+                f"{pin.folder} has changed since the checkout was made, and exporting would undo that. Put your "
+                "commits on a branch, run `apply --force` and cherry-pick them; or overwrite with `export --force`."
+            )
+        with repository.updating():
+            write_series(pin.folder, new)
+            mark_saved(repository, pin.folder)
+        sweep(project.patches)
     return changed

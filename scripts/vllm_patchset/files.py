@@ -1,17 +1,12 @@
-"""Reading text as editors save it, and writing so that nothing is ever half done."""
+"""Reading files as editors save them."""
 
 import codecs
 import hashlib
-import os
-import shutil
-import tempfile
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vllm_patchset.errors import BadInput, MachineError
+from vllm_patchset.errors import BadInput
 
 
 def read_utf8(path: Path) -> bytes:
@@ -56,31 +51,3 @@ def field(table: object, key: str, kind: type, where: object, default: object = 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def require_space(folder: Path, size: int, purpose: str) -> None:
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    free = shutil.disk_usage(existing).free
-    if free < size:
-        raise MachineError(
-            f"Too little disk space in {folder}: {purpose} needs {size / 1e6:,.0f} MB and "
-            f"{free / 1e6:,.0f} MB are free. Free some space or use a folder on another disk."
-        )
-
-
-@contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yield a path beside `target` to build a file or folder in; rename it into place on success."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
-        partial = Path(folder) / "partial"
-        yield partial
-        if partial.is_file():
-            with partial.open("rb") as stream:
-                os.fsync(stream.fileno())
-        partial.replace(target)
-
-
-def write_whole(target: Path, data: bytes) -> None:
-    with staged(target) as partial:
-        partial.write_bytes(data)

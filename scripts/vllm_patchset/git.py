@@ -1,14 +1,17 @@
 """The one place that runs git, shielded from the user's configuration and `GIT_*` variables."""
 
 import os
+import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from vllm_patchset.errors import MachineError
+from vllm_patchset.errors import BadInput, MachineError
 
 IDENTITY = "vllm-patchset <vllm-patchset@localhost>"
+_NEARLY_FULL_BYTES = 50_000_000
 
 # These beat the repository's own config, which a person may have changed in a checkout.
 _SETTINGS = {
@@ -34,6 +37,7 @@ def _environment() -> dict[str, str]:
         "GIT_ATTR_NOSYSTEM": "1",
         "GIT_LITERAL_PATHSPECS": "1",
         "GIT_NO_REPLACE_OBJECTS": "1",
+        "GIT_OPTIONAL_LOCKS": "0",  # `git status` would take a lock, which a kill would leave behind.
         "GIT_TERMINAL_PROMPT": "0",
         "LC_ALL": "C",
     }
@@ -42,7 +46,8 @@ def _environment() -> dict[str, str]:
 def fetch_settings() -> dict[str, str]:
     """The variables that hand back what a fetch needs of the user's setup: credentials, proxies, certificates."""
     prefixes = ("GIT_SSH", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_ASKPASS")
-    variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+    variables = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}  # git would wait for ever.
+    variables |= {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
     users = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or "_CONFIG" in name}
     keys = r"^(credential|http|url|safe)\.|^core\.(sshcommand|askpass|gitproxy)$"
     found = subprocess.run(["git", "config", "-z", "--get-regexp", keys], cwd="/", env=users, capture_output=True)
@@ -85,21 +90,43 @@ class Repository:
         command = ["git", "--git-dir", "." if self.bare else ".git", *settings, *args]
         try:
             return subprocess.run(
-                command, cwd=self.path, env={**_environment(), **(variables or {})}, input=stdin, capture_output=True
+                command,
+                cwd=self.path,
+                env={**_environment(), **(variables or {})},
+                input=stdin,
+                capture_output=True,
+                close_fds=bool(variables),  # git holds our locks, but not a fetch's helpers, which may stay for hours.
             )
         except FileNotFoundError as error:
             if error.filename != "git":
                 raise
             raise MachineError("git is not installed, or not on PATH. Install git 2.32 or later.") from None
 
-    def run(self, *args: str, stdin: bytes = b"") -> bytes:
-        done = self.attempt(*args, stdin=stdin)
+    def run(self, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
+        done = self.attempt(*args, stdin=stdin, variables=variables)
         if done.returncode:
-            raise MachineError(f"git {args[0]} failed in {self.path}:\n{done.stderr.decode(errors='replace')}")
+            is_full = shutil.disk_usage(self.path).free < _NEARLY_FULL_BYTES  # git does not always say so.
+            advice = "Free some disk space and run the command again." * is_full
+            raise MachineError(f"git {args[0]} failed in {self.path}:\n{done.stderr.decode(errors='replace')}{advice}")
         return done.stdout
 
     def text(self, *args: str) -> str:
         return os.fsdecode(self.run(*args)).rstrip("\n")
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        """Mark the repository while git works in it, so that the lock files of a killed run can be told and removed."""
+        mark = self.git_dir / "patchset-updating"
+        if mark.exists():
+            for lock in list(self.git_dir.rglob("*.lock")):
+                lock.unlink()
+        mark.touch()
+        try:
+            yield
+        except BadInput:
+            mark.unlink()
+            raise
+        mark.unlink()
 
     def fetch(self, source: "Repository", ref: str, local_ref: str) -> None:
         """Copy rather than link, so that this repository outlives the cache."""

@@ -47,9 +47,7 @@ def _read_all(files: Sequence[Path], folder: Path) -> list[Patch]:
     return patches
 
 
-def import_patches(project: Project, pin: Pin, files: Sequence[Path], index: Index) -> list[str]:
-    """Append the patches in `files` to the series, all or none, and return their names."""
-    project.require_writable()
+def _as_members(pin: Pin, files: Sequence[Path], index: Index) -> dict[str, bytes]:
     patches = _read_all(files, pin.folder)
     series = replay(pin, index)
     steps, trees = [], []
@@ -68,5 +66,13 @@ def import_patches(project: Project, pin: Pin, files: Sequence[Path], index: Ind
         write_commits(scratch, "refs/heads/main", map(as_commit, (*series.steps, *steps)), parent=base)
         for step, tree, entry in zip(steps, trees, entries(scratch, f"HEAD~{len(steps)}"), strict=True):
             added[step.patch.name] = patch_file(scratch, entry, step.patch.path, tree, step.changes)
-    write_series(pin.folder, read_files(pin.folder) | added)
+    return added
+
+
+def import_patches(project: Project, pin: Pin, files: Sequence[Path], index: Index) -> list[str]:
+    """Append the patches in `files` to the series, all or none, and return their names."""
+    project.require_writable()
+    with project.exclusively():
+        added = _as_members(pin, files, index)
+        write_series(pin.folder, read_files(pin.folder) | added)
     return list(added)

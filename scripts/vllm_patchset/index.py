@@ -1,19 +1,21 @@
 """vLLM's files on the package index, downloaded by hash."""
 
-import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+
 from vllm_patchset import cache
 from vllm_patchset.errors import BadInput, CheckFailed, MachineError
-from vllm_patchset.files import require_space, sha256_of
-from vllm_patchset.index_config import configured_index, redact
+from vllm_patchset.files import sha256_of
+from vllm_patchset.index_config import configured_index
 from vllm_patchset.pin import Artifact
 from vllm_patchset.progress import step
+from vllm_patchset.redaction import redact
+from vllm_patchset.storage import require_space
 
 if TYPE_CHECKING:
     from unearth import Link
@@ -43,44 +45,33 @@ class Index:
     def chosen_url(self) -> str | None:
         return self.url or configured_index()
 
-    @contextmanager
-    def _connect(self) -> Iterator[tuple["PyPIClient", str]]:
-        # Imported here because a warm cache needs no network, and these take longer to import than the rest.
-        import ssl
-
-        import httpx2
-        from unearth import PackageFinder
-        from unearth.auth import MultiDomainBasicAuth
-        from unearth.collector import LinkCollectError
-        from unearth.fetchers import PyPIClient
-
-        url = self.chosen_url() or PackageFinder().sources[0]["url"]
-        if "://" not in url:
-            if not Path(url).is_dir():
-                raise BadInput(f"The index {url!r} is neither a URL nor a folder.")
-            url = Path(url).resolve().as_uri()
-        certificates = os.environ.get("PIP_CERT")
-        verify = ssl.create_default_context(cafile=certificates) if certificates else True
-        try:
-            with PyPIClient(timeout=_TIMEOUT_SECONDS, follow_redirects=True, verify=verify) as client:
-                client.auth = MultiDomainBasicAuth(prompting=False, index_urls=[url])
-                yield client, url
-        except (httpx2.HTTPError, httpx2.InvalidURL, LinkCollectError) as error:
-            raise MachineError(
-                redact(f"The package index {url} failed: {error}\nCheck the network, or pass --index-url.")
-            ) from None
+    def timeout(self) -> float:
+        """How long the index may stay silent."""
+        text = os.environ.get("VLLM_PATCHSET_TIMEOUT") or os.environ.get("PIP_TIMEOUT") or str(_TIMEOUT_SECONDS)
+        if not re.fullmatch(r"\d+(\.\d*)?", text) or float(text) < 1:
+            raise BadInput(f"VLLM_PATCHSET_TIMEOUT or PIP_TIMEOUT is {text!r}; it must be 1 or more, in seconds.")
+        return float(text)
 
     def listings(self) -> list[Listing]:
         """Every sdist and wheel of vLLM."""
-        from packaging.utils import parse_sdist_filename, parse_wheel_filename
+        # Imported here because a warm cache needs no network, and these take longer to import than the rest.
         from unearth import Link
         from unearth.collector import fetch_page, parse_html_page, parse_json_response
 
-        with self._connect() as (client, url):
+        from vllm_patchset.index_session import ask
+
+        def request(client: "PyPIClient", url: str) -> list[Link]:
             # unearth's finder would turn a failed request into "no such version".
             fetcher = cast("Fetcher", client)  # unearth's own client, which its annotations do not quite admit.
             page = fetch_page(fetcher, Link(f"{url.rstrip('/')}/vllm/{'index.html' * url.startswith('file:')}"))
-            links = list((parse_json_response if "json" in page.content_type else parse_html_page)(page))
+            try:
+                return list((parse_json_response if "json" in page.content_type else parse_html_page)(page))
+            except ValueError as error:
+                raise MachineError(
+                    redact(f"The package index {url} sent a page that cannot be read: {error}")
+                ) from None
+
+        links = ask(self.chosen_url(), self.timeout(), request)
         found = []
         for link in links:
             try:
@@ -96,19 +87,21 @@ class Index:
 
     def download(self, listing: Listing, target: Path) -> str:
         """Write the file to `target` and return its sha256."""
-        digest, size = hashlib.sha256(), 0
-        with (
-            step(f"Downloading {listing.file}", lambda: f"{size / 1e6:,.0f} MB"),
-            self._connect() as (client, _),
-            client.stream("GET", listing.link.normalized, headers={"Accept-Encoding": "identity"}) as response,
-            target.open("wb") as stream,
-        ):
-            response.raise_for_status()
-            require_space(target.parent, int(response.headers.get("Content-Length", 0)), listing.file)
-            for chunk in response.iter_bytes(1 << 20):
-                digest.update(chunk)
-                size += stream.write(chunk)
-        return digest.hexdigest()
+        from vllm_patchset.index_session import ask
+
+        def request(client: "PyPIClient", url: str) -> None:
+            with (
+                client.stream("GET", listing.link.normalized, headers={"Accept-Encoding": "identity"}) as response,
+                target.open("wb") as stream,
+            ):
+                response.raise_for_status()
+                require_space(target.parent, int(response.headers.get("Content-Length", 0)), listing.file)
+                stream.writelines(response.iter_bytes(1 << 20))
+
+        target.touch()
+        with step(f"Downloading {listing.file}", lambda: f"{target.stat().st_size / 1e6:,.0f} MB"):
+            ask(self.chosen_url(), self.timeout(), request)
+        return sha256_of(target)
 
     def fetch(self, artifact: Artifact) -> Path:
         """The cached file, which has been checked against its hash on this very call."""

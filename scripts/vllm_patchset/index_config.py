@@ -9,11 +9,7 @@ from pathlib import Path
 
 from vllm_patchset.errors import BadInput
 from vllm_patchset.files import read_toml
-
-
-def redact(text: str) -> str:
-    """`text` without the credentials of any URL in it."""
-    return re.sub(r"(?<=://)[^/\s]+@", "****@", text)
+from vllm_patchset.redaction import redact
 
 
 def _config_folders() -> list[Path]:

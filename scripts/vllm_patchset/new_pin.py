@@ -1,4 +1,4 @@
-"""Starting a pin from what the index says about a release."""
+"""Starting a pin: from what the index says about a release, or from a commit."""
 
 import re
 import tempfile
@@ -7,12 +7,16 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from vllm_patchset.archives import read_sdist
 from vllm_patchset.errors import BadInput, MachineError
-from vllm_patchset.files import staged
 from vllm_patchset.index import Index, Listing
-from vllm_patchset.pin import Artifact, Pin, render_pin
+from vllm_patchset.pin import Artifact, Pin, is_version, render_pin
 from vllm_patchset.project import Project
-from vllm_patchset.upstream import read_sdist
+from vllm_patchset.redaction import without_password
+from vllm_patchset.remote import GitTarget
+from vllm_patchset.storage import staged
+from vllm_patchset.tree import Tree
+from vllm_patchset.upstream import UPSTREAM_REF, upstream_repository
 
 
 def _artifact(listing: Listing, index: Index) -> Artifact:
@@ -57,6 +61,16 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
         return pin
     known = bundled.pin(pin.version)  # It knows which transformers and the like this release needs.
     return replace(pin, requirements=known.requirements, bounds=known.bounds)
+
+
+def describe_commit(project: Project, version: str, source: GitTarget, index: Index) -> Pin:
+    """The pin for a commit, whose wheels will call themselves `version`. Writes nothing but the cache."""
+    if not is_version(version) or Version(version).local:
+        raise BadInput(f"{version!r} cannot name a pin. Choose a version without a +, such as 0.35.0.post1.")
+    pin = Pin(project.patches / version, version, None, (), commit=source.commit(), git=source.url)
+    settings = Tree(upstream_repository(pin, index), UPSTREAM_REF).get("pyproject.toml")
+    python = settings and re.search(rb'(?m)^requires-python *= *"(.*)"', settings.data)
+    return replace(pin, git=without_password(source.url), requires_python=python[1].decode() if python else "")
 
 
 def latest_release(index: Index) -> str:

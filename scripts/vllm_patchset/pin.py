@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import tomlkit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from vllm_patchset.errors import BadInput, MachineError
 from vllm_patchset.files import field, read_toml
+from vllm_patchset.remote import is_full_commit, is_git_url
 
 FORMAT = 1
 TEST_REQUIREMENTS = ("coverage", "pytest")
@@ -27,7 +27,8 @@ class Artifact:
 class Pin:
     folder: Path
     version: str
-    sdist: Artifact
+    sdist: Artifact | None
+    """None if the source is `commit` in the repository `git`."""
     wheels: tuple[Artifact, ...]
     revision: int = 1
     commit: str = ""
@@ -36,15 +37,37 @@ class Pin:
     """What `lock` resolves beside vLLM's own dependencies."""
     bounds: tuple[str, ...] = ()
     """The same, for limits that this release alone needs: a rebase does not carry them on."""
+    git: str = ""
+
+    @property
+    def source_id(self) -> str:
+        return self.sdist.sha256 if self.sdist else self.commit
+
+    def platforms(self) -> list[str]:
+        """The processors for which there is an official wheel."""
+        return sorted({_platform_of(wheel) for wheel in self.wheels})
+
+    def wheel_for(self, machine: str) -> Artifact:
+        """The official wheel for a processor; of several builds, the latest."""
+        if not self.wheels:
+            raise BadInput(f"The pin {self.version} has no official wheel to start from. Pass --from-source.")
+        fitting = [wheel for wheel in self.wheels if _platform_of(wheel) in (machine, "any")]
+        if not fitting:
+            raise (MachineError if machine == this_machine() else BadInput)(
+                f"vLLM {self.version} has no official wheel for {machine}, only for {', '.join(self.platforms())}."
+            )
+        return max(fitting, key=lambda wheel: parse_wheel_filename(wheel.file)[2])
 
     def wheel_for_this_machine(self) -> Artifact:
-        """The official wheel for this processor; of several builds, the latest."""
-        machine = {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
-        fitting = [wheel for wheel in self.wheels if wheel.file.endswith((f"_{machine}.whl", "-any.whl"))]
-        if not fitting:
-            names = ", ".join(wheel.file for wheel in self.wheels) or "none"
-            raise MachineError(f"vLLM {self.version} has no official wheel for {machine}. It has: {names}.")
-        return max(fitting, key=lambda wheel: parse_wheel_filename(wheel.file)[2])
+        return self.wheel_for(this_machine())
+
+
+def this_machine() -> str:
+    return {"arm64": "aarch64"}.get(platform.machine(), platform.machine())
+
+
+def _platform_of(wheel: Artifact) -> str:
+    return re.sub(r".*linux[\d_]*_", "", wheel.file.removesuffix(".whl").rpartition("-")[2])
 
 
 def is_version(text: str) -> bool:
@@ -70,17 +93,23 @@ def load_pin(folder: Path) -> Pin:
         raise BadInput(f"{path}: format {found} is unknown; this tool reads {FORMAT}. Upgrade vllm-patchset.")
     upstream = field(data, "upstream", dict, path)
     environment = field(data, "environment", dict, path, {})
+    git = field(upstream, "git", str, path, "")
     pin = Pin(
         folder,
         version=field(upstream, "version", str, path),
-        sdist=_artifact(field(data, "sdist", dict, path), f"{path} [sdist]"),
+        sdist=None if git else _artifact(field(data, "sdist", dict, path), f"{path} [sdist]"),
         wheels=tuple(_artifact(table, f"{path} [[wheels]]") for table in field(data, "wheels", list, path, [])),
         revision=field(data, "revision", int, path),
         commit=field(upstream, "commit", str, path, ""),
         requires_python=field(upstream, "requires_python", str, path, ""),
         requirements=tuple(map(str, field(environment, "requirements", list, path, list(TEST_REQUIREMENTS)))),
         bounds=tuple(map(str, field(environment, "bounds", list, path, []))),
+        git=git,
     )
+    if git and not (is_git_url(git) and is_full_commit(pin.commit)):
+        raise BadInput(f"{path}: `git` must be a URL, and `commit` then needs all 40 hexadecimal digits.")
+    if git and data.keys() & {"sdist", "wheels"}:
+        raise BadInput(f"{path}: a pin names either `git` or a release's [sdist] and [[wheels]], not both.")
     if pin.version != folder.name:
         raise BadInput(f"{path}: the version is {pin.version!r}, but the folder is named {folder.name}.")
     if pin.revision < 1:
@@ -95,12 +124,14 @@ def load_pin(folder: Path) -> Pin:
 
 
 def render_pin(pin: Pin) -> bytes:
+    import tomlkit  # Imported here to keep the tool's start quick.
+
+    upstream = {"version": pin.version, "commit": pin.commit, "requires_python": pin.requires_python}
     document = {
         "format": FORMAT,
         "revision": pin.revision,
-        "upstream": {"version": pin.version, "commit": pin.commit, "requires_python": pin.requires_python},
-        "sdist": vars(pin.sdist),
-        "wheels": [vars(wheel) for wheel in pin.wheels],
+        "upstream": upstream | ({"git": pin.git} if pin.git else {}),
+        **({"sdist": vars(pin.sdist), "wheels": [vars(wheel) for wheel in pin.wheels]} if pin.sdist else {}),
         "environment": {"requirements": list(pin.requirements), "bounds": list(pin.bounds)},
     }
     return tomlkit.dumps(document).encode()

@@ -1,5 +1,6 @@
-"""Progress on stderr: live on a terminal, plain lines in a log."""
+"""Progress on stderr: live on a terminal, plain lines in a log or with NO_COLOR."""
 
+import os
 import sys
 import threading
 import time
@@ -35,7 +36,8 @@ def step(title: str, detail: Callable[[], str] = str) -> Iterator[None]:
                 spinner.update(Text(status()))
 
     note(f"==> {title}")
-    thread = threading.Thread(target=animate if sys.stderr.isatty() else beat, daemon=True)
+    is_plain = not sys.stderr.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    thread = threading.Thread(target=beat if is_plain else animate, daemon=True)
     thread.start()
     try:
         yield

@@ -1,5 +1,6 @@
 """The folder that holds `patches/`, and the pins in it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from packaging.version import Version
 
 from vllm_patchset.errors import BadInput
 from vllm_patchset.files import field, read_toml
+from vllm_patchset.locks import locked
 from vllm_patchset.pin import Pin, is_version, load_pin
 
 _ROLES = ("default", "tracking")
@@ -49,11 +51,18 @@ class Project:
         own = self.root / "tests/models"
         return own if (own / "modelcheck").is_dir() else Project.bundled().root / "tests/models"
 
+    def logs(self, pin: Pin) -> Path:
+        return self.work / "logs" / pin.version
+
+    def exclusively(self) -> AbstractContextManager[None]:
+        """Keep other runs from changing the series and its checkouts."""
+        return locked(self.patches) if self.patches.is_dir() else nullcontext()
+
     def require_writable(self) -> None:
         if self.read_only:
             raise BadInput(
                 "There is no patches/ folder here or above, and the bundled series is read-only. "
-                "Name your own folder with -C DIR."
+                "Start your own with `vllm-patchset init`, or name it with -C DIR."
             )
 
     def versions(self) -> list[str]:

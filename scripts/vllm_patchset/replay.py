@@ -27,16 +27,30 @@ class Replay:
     tree: Tree
     """Upstream with every patch applied."""
 
+    def start(self, length: int) -> "Replay":
+        """The same with only the first `length` patches."""
+        tree = Tree(self.upstream, UPSTREAM_REF)
+        for step in self.steps[:length]:
+            tree.update(step.changes)
+        return Replay(self.pin, self.upstream, self.steps[:length], tree)
+
+
+def _applied(pin: Pin, patches: list[Patch], upstream: Repository) -> Replay:
+    tree = Tree(upstream, UPSTREAM_REF)
+    return Replay(pin, upstream, tuple(Step(patch, apply_patch(patch, tree)) for patch in patches), tree)
+
+
+def replay_on(pin: Pin, upstream: Repository) -> Replay:
+    """The series on another copy of upstream than the pinned one."""
+    return _applied(pin, read_series(pin.folder), upstream)
+
 
 def replay(pin: Pin, index: Index) -> Replay:
-    patches = read_series(pin.folder)
-    upstream = upstream_repository(pin, index)
-    tree = Tree(upstream, UPSTREAM_REF)
+    patches, upstream = read_series(pin.folder), upstream_repository(pin, index)
     try:
-        steps = tuple(Step(patch, apply_patch(patch, tree)) for patch in patches)
+        return _applied(pin, patches, upstream)
     except CheckFailed as error:
         raise CheckFailed(
             f"{error}\nNothing was changed. Make the patch again on top of vLLM {pin.version} and the patches "
             f"before it, or take it out of {pin.folder / 'series'}."
         ) from None
-    return Replay(pin, upstream, steps, tree)

@@ -1,26 +1,19 @@
 """Results as plain text for people."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from vllm_patchset.checks.measurements import Count, Measurements
+from vllm_patchset.checks.parity import Parity
 from vllm_patchset.checks.suite import Report
 from vllm_patchset.project import Project
 from vllm_patchset.rebase.state import State
+from vllm_patchset.redaction import redact
 from vllm_patchset.series import read_series
+from vllm_patchset.tables import table
+from vllm_patchset.wheel.verify import Verdict
 
 _WIDTH = 100
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str | int]]) -> str:
-    """Columns of text to the left and numbers to the right. Nothing is wrapped or cut, so grep finds it."""
-    body = list(rows)
-    widths = [max(len(str(cell)) for cell in column) for column in zip(header, *body, strict=True)]
-    sides = [">" if isinstance(cell, int) else "<" for cell in (body or [header])[0]]
-    return "\n".join(
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
-        for row in (header, *body)
-    )
 
 
 def listing(project: Project, name: str) -> str:
@@ -28,6 +21,7 @@ def listing(project: Project, name: str) -> str:
     for pin in project.pins(name):
         roles = [role for role, version in project.roles().items() if version == pin.version]
         title = ", ".join([f"vLLM {pin.version}", f"revision {pin.revision}", *roles])
+        title += f" ({redact(pin.git)} at {pin.commit})" if pin.git else ""
         rows = [(patch.name, patch.message.upstream_status or "-", patch.subject) for patch in read_series(pin.folder)]
         sections.append(f"{title}\n{table(('patch', 'upstream status', 'subject'), rows) if rows else 'no patches'}")
     return "\n\n".join(sections)
@@ -75,18 +69,55 @@ def syncs(measurements: Measurements) -> str:
     return "\n\n".join([*sites, _scope(measurements), sync_table(measurements)])
 
 
-def summary(report: Report) -> str:
-    models, upstream = report.models, report.upstream
+def _upstream_tests(report: Report) -> str:
+    if (found := report.upstream) is None:
+        return "not run: the source has no tests/"
+    return (
+        f"{found.passed} pass on stock and patched"
+        + (f"; {found.skipped} skip themselves here" if found.skipped else "")
+        + (f"; {found.failed_on_stock} fail on stock too" if found.failed_on_stock else "")
+    )
+
+
+def summary(report: Report, untested: Sequence[object] = ()) -> str:
+    models, measurements = report.models, report.measurements
     lines = [
         f"vllm {report.version} passed:",
-        f"  sync budgets    {len(report.measurements.scenarios)} scenarios within budget",
+        f"  sync budgets    {len(measurements.scenarios)} scenarios within budget",
         f"  model tests     {models.passed} passed",
         f"  proofs          {len(models.proven)} fail on stock and pass patched",
         *(f"                  {name} has no proof" for name in models.unproven),
-        f"  upstream tests  {upstream.passed} pass on stock and patched"
-        + (f"; {upstream.skipped} skip themselves here" if upstream.skipped else "")
-        + (f"; {upstream.failed_on_stock} fail on stock too" if upstream.failed_on_stock else ""),
+        *(f"                  {name}: stock passes its proof with this torch" for name in models.undecided),
+        f"  upstream tests  {_upstream_tests(report)}",
         f"  added lines     {len(report.unrun)} that no test runs",
         *(f"                  {line.file}:{line.number}: {line.text}" for line in report.unrun),
+        *(f"Built, and untested, as it cannot run on this processor: {wheel}" for wheel in untested),
     ]
-    return "\n\n".join(["\n".join(lines), _scope(report.measurements), sync_table(report.measurements)])
+    if measurements.device == "cuda":
+        lines.append("The scenarios' counts and answers are from the GPU; proofs and upstream's tests are simulated.")
+    if not report.is_pins_torch:
+        lines.append(f"torch {measurements.torch} is not the pin's, so this run changes no budget and no proof.")
+    return "\n\n".join(["\n".join(lines), _scope(measurements), sync_table(measurements)])
+
+
+def parity(result: Parity) -> str:
+    """Every prompt that differs, and those whose text parts ways at a near tie."""
+    sections = []
+    for prompt in result.prompts:
+        if (differs := prompt in result.differing) or prompt.stock.tokens != prompt.patched.tokens:
+            verdict = "DIFFERS" if differs else "a near tie, within the tolerance"
+            sections.append(
+                f"{prompt.name}: {verdict} (distance {prompt.distance:.2g})\n  prompt   {prompt.question!r}\n"
+                f"  stock    {prompt.stock.text!r}\n  patched  {prompt.patched.text!r}"
+            )
+    agreeing, largest = len(result.prompts) - len(result.differing), max(each.distance for each in result.prompts)
+    sections.append(
+        f"{result.model} in {result.dtype}, on {result.label}: {agreeing} of {len(result.prompts)} prompts agree.\n"
+        f"Log-probabilities differ by {largest:.2g} at most; the tolerance is {result.tolerance:g}."
+    )
+    return "\n\n".join(sections)
+
+
+def verified(verdict: Verdict) -> str:
+    packing = "byte for byte" if verdict.same_bytes else "member for member; the archive was packed anew"
+    return f"This is {verdict.official.file} (sha256 {verdict.official.sha256}) plus the series, {packing}."

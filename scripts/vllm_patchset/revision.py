@@ -31,7 +31,7 @@ def _substance(pin: Pin) -> object:
     """What the pin and its patches do. Messages, names, context and line numbers are left out."""
     diffs = (diff for patch in read_series(pin.folder) for diff in patch.diffs)
     edits = [(diff.old, diff.new, diff.mode, diff.binary, [hunk.edit for hunk in diff.hunks]) for diff in diffs]
-    return pin.sdist, set(pin.wheels), edits
+    return pin.source_id, set(pin.wheels), edits
 
 
 def check_revision(project: Project, pin: Pin, base: str | None) -> Iterator[str]:

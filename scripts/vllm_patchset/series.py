@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vllm_patchset.errors import BadInput
-from vllm_patchset.files import read_text, write_whole
+from vllm_patchset.files import read_text
 from vllm_patchset.patchfile.reader import Patch, read_patches
+from vllm_patchset.storage import update_folder
 
 
 def name_in(line: str) -> str:
@@ -70,15 +71,13 @@ def _reordered(text: str, names: list[str]) -> str:
 
 
 def write_series(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make `files` the series, touching only what differs."""
+    """Make `files` the series, all at once, touching only what differs."""
     names, before = read_names(folder), read_files(folder)
-    for name, data in files.items():
-        if before.get(name) != data:
-            write_whole(folder / name, data)
+    edits: dict[str, bytes | None] = {name: data for name, data in files.items() if before.get(name) != data}
     if names != list(files):
-        write_whole(folder / "series", _reordered(read_text(folder / "series"), list(files)).encode())
-    for name in before.keys() - files.keys():
-        (folder / name).unlink()
+        edits["series"] = _reordered(read_text(folder / "series"), list(files)).encode()
+    if edits := edits | dict.fromkeys(before.keys() - files.keys()):
+        update_folder(folder, edits)
 
 
 def free_name(wanted: str, taken: set[str]) -> str:

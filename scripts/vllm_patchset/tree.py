@@ -27,7 +27,7 @@ def is_safe_path(path: str) -> bool:
     return len(path) < 4096 and "\0" not in path and not any(part.lower() in ("", ".", "..", ".git") for part in parts)
 
 
-def _parents(path: str) -> Iterator[str]:
+def parents(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path
 
@@ -43,7 +43,7 @@ class Tree:
             mode, kind, blob = about.decode().split()
             if kind == "blob":
                 self._blobs[os.fsdecode(path)] = int(mode, 8), blob
-        self._folders = {folder for path in self._blobs for folder in _parents(path)}
+        self._folders = {folder for path in self._blobs for folder in parents(path)}
         """Every path that is or was a folder."""
 
     def original(self, path: str) -> File | None:
@@ -61,7 +61,7 @@ class Tree:
 
     def update(self, changes: Changes) -> None:
         self._changes.update(changes)
-        self._folders.update(folder for path in changes for folder in _parents(path))
+        self._folders.update(folder for path in changes for folder in parents(path))
 
     def changes(self) -> dict[str, File | None]:
         """What differs from the commit, sorted by path."""
@@ -75,7 +75,7 @@ class Tree:
     def obstacle(self, path: str) -> str | None:
         """The file or link that stands where `path` needs a folder, or a file inside the folder `path`."""
         inside = [other for other in self.paths() if other.startswith(path + "/")] if path in self._folders else []
-        return next(filter(self.get, (*_parents(path), *inside)), None)
+        return next(filter(self.get, (*parents(path), *inside)), None)
 
 
 @dataclass(frozen=True)

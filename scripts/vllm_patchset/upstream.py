@@ -1,52 +1,66 @@
-"""Upstream's source: the pinned sdist as a one-commit git repository in the cache."""
+"""Upstream's source, from the pinned sdist or commit, as a one-commit git repository in the cache."""
 
-import tarfile
-import zlib
+import os
 from pathlib import Path
 
 from vllm_patchset import cache
-from vllm_patchset.errors import BadInput
-from vllm_patchset.git import Repository
+from vllm_patchset.archives import read_sdist, require_contained, require_within_limits
+from vllm_patchset.git import IDENTITY, Repository
 from vllm_patchset.index import Index
-from vllm_patchset.pin import Pin
+from vllm_patchset.pin import Artifact, Pin
 from vllm_patchset.progress import step
-from vllm_patchset.tree import EXECUTABLE, REGULAR, SYMLINK, Commit, File, is_safe_path, write_commits
+from vllm_patchset.remote import GitTarget
+from vllm_patchset.storage import require_space
+from vllm_patchset.tree import SYMLINK, Commit, write_commits
 
 UPSTREAM_REF = "refs/tags/upstream"
 
 
-def read_sdist(path: Path) -> dict[str, File]:
-    """The archive's files below its top folder. Nothing is unpacked to disk."""
-    files = {}
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                if member.isdir():
-                    continue
-                full_name = member.name.removeprefix("./")
-                name = full_name.partition("/")[2]
-                if not (is_safe_path(full_name) and name):
-                    raise BadInput(f"{path.name} has a path outside its folder: {member.name}")
-                if member.issym():
-                    files[name] = File(member.linkname.encode(), SYMLINK)
-                elif stream := archive.extractfile(member):
-                    files[name] = File(stream.read(), EXECUTABLE if member.mode & 0o100 else REGULAR)
-    except (tarfile.TarError, EOFError, KeyError, zlib.error) as error:
-        raise BadInput(f"{path.name} is not a readable tar archive: {error}") from None
-    return files
+def _import_sdist(repository: Repository, pin: Pin, artifact: Artifact, index: Index) -> None:
+    sdist = index.fetch(artifact)
+    require_space(repository.path, 2 * sdist.stat().st_size, f"importing {sdist.name}")
+    with step(f"Importing {sdist.name}"):
+        message = f"vLLM {pin.version}\n\nFrom {sdist.name}, sha256 {artifact.sha256}.\n"
+        write_commits(repository, UPSTREAM_REF, [Commit(message.encode(), read_sdist(sdist))])
+
+
+def _import_commit(repository: Repository, commit: str, url: str) -> None:
+    source = GitTarget(url, commit)
+    source.fetch_into(repository, UPSTREAM_REF)
+    rows = (row.split("\t", 1) for row in repository.text("ls-tree", "-rlz", UPSTREAM_REF).split("\0")[:-1])
+    blobs = {path: about.split() for about, path in rows if " blob " in about}
+    require_within_limits(str(source), len(blobs), sum(int(size) for *_, size in blobs.values()))
+    links = {path: blob for path, (mode, _, blob, _) in blobs.items() if int(mode, 8) == SYMLINK}
+    targets = {path: os.fsdecode(repository.run("cat-file", "blob", blob)) for path, blob in links.items()}
+    require_contained(str(source), blobs, targets)
+    # The same tree without a history, so that nothing made from this repository is shallow.
+    person = f"{IDENTITY} {Commit.date}"
+    tree = repository.text("rev-parse", f"{UPSTREAM_REF}^{{tree}}")
+    text = f"tree {tree}\nauthor {person}\ncommitter {person}\n\nvLLM at {commit}\n"
+    root = repository.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode())
+    repository.run("update-ref", UPSTREAM_REF, root.decode().strip())
+    for name in ("shallow", "FETCH_HEAD"):
+        (repository.git_dir / name).unlink(missing_ok=True)
 
 
 def upstream_repository(pin: Pin, index: Index) -> Repository:
-    """A bare repository whose `UPSTREAM_REF` is the sdist. It is shared: never write to it."""
+    """A bare repository whose `UPSTREAM_REF` is the pinned source. It is shared: never write to it."""
 
     def make(target: Path) -> None:
-        sdist = index.fetch(pin.sdist)
-        with step(f"Importing {sdist.name}"):
-            message = f"vLLM {pin.version}\n\nFrom {sdist.name}, sha256 {pin.sdist.sha256}.\n"
-            commit = Commit(message.encode(), read_sdist(sdist))
-            write_commits(Repository.create(target, bare=True), UPSTREAM_REF, [commit])
+        repository = Repository.create(target, bare=True)
+        if pin.sdist:
+            _import_sdist(repository, pin, pin.sdist, index)
+        else:
+            _import_commit(repository, pin.commit, pin.git)
 
-    def intact(path: Path) -> bool:
-        return Repository(path, bare=True).resolve(UPSTREAM_REF + "^{tree}") is not None
+    return Repository(cache.sealed_folder(f"sources/{pin.source_id}", make), bare=True)
 
-    return Repository(cache.entry(f"sources/{pin.sdist.sha256}", make, intact), bare=True)
+
+def unpack(upstream: Repository, folder: str, target: Path) -> bool:
+    """Write one folder of upstream's source below `target`. False if there is no such folder."""
+    if not upstream.resolve(f"{UPSTREAM_REF}:{folder}"):
+        return False
+    target.mkdir(parents=True, exist_ok=True)
+    own_index = {"GIT_INDEX_FILE": str(target / ".index"), "GIT_WORK_TREE": str(target)}
+    upstream.run("checkout", "--quiet", UPSTREAM_REF, "--", folder, variables=own_index)
+    return True

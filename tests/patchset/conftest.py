@@ -3,9 +3,9 @@ import os
 import hypothesis
 import pytest
 
-from fake_vllm import MODEL, FakeIndex
+from fake_vllm import MODEL, FakeIndex, source_files
 from tiny_models import equip
-from workbench import Workbench, diff
+from workbench import FASTER_DIFF, Workbench, diff
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -38,10 +38,27 @@ def bench(tmp_path, index):
 
 
 @pytest.fixture
-def proven(bench, index):
-    """The same with model tests, and two patches that remove both syncs, each with its proof."""
+def patched(bench):
+    """The same with two patches, which change, add and remove a file."""
+    bench.add("faster.patch", FASTER_DIFF + diff("vllm/a,b.py", None, b"X = 1\n"))
+    bench.add("drop.patch", diff("vllm/windows.py", source_files("1.0")["vllm/windows.py"], None))
+    return bench
+
+
+@pytest.fixture
+def proven(bench, index, tmp_path):
+    """The project with model tests, and two patches that remove both syncs, each with its proof."""
     equip(bench, index)
+    # Compiling Python's library for each test would take most of its time.
+    (shared := tmp_path.parent / "bytecode").mkdir(exist_ok=True)
+    (tmp_path / "cache/bytecode").symlink_to(shared)
     first = MODEL.replace(b"x.tolist()", b"x.shape", 1)
     bench.add("image.patch", diff("vllm/model.py", MODEL, first), proof="test_image")
     bench.add("video.patch", diff("vllm/model.py", first, first.replace(b"x.tolist()", b"x.shape")), proof="test_video")
     return bench
+
+
+@pytest.fixture
+def locked(proven):
+    proven.run("lock")
+    return proven

@@ -70,14 +70,15 @@ def sdist(version, files):
     return stream.getvalue()
 
 
-def wheel(name, version, files, requires=()):
+def wheel(name, version, files, requires=(), dist_info=None, tag="py3-none-any"):
     info = f"{name}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     members = files | {
         f"{info}/METADATA": (metadata + "".join(f"Requires-Dist: {each}\n" for each in requires)).encode(),
-        f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
         f"{info}/licenses/LICENSE": b"Apache\n",
     }
+    members |= {path: data for path, data in (dist_info or {}).items() if not path.endswith("/RECORD")}
     record = io.StringIO()
     for path, data in members.items():
         digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
@@ -94,11 +95,30 @@ def wheel(name, version, files, requires=()):
 
 class _Handler(http.server.SimpleHTTPRequestHandler):
     def do_GET(self):
-        if not self.path.startswith("/moved/"):
-            return super().do_GET()
-        self.send_response(302)
-        self.send_header("Location", self.path.removeprefix("/moved"))
-        return self.end_headers()
+        if self.server.authorization not in (None, self.headers["Authorization"]):
+            self._answer(401, {"WWW-Authenticate": "Basic"})
+        elif faults := self.server.faults.get(self.path):
+            self._misbehave(faults.pop(0))
+        elif self.path.startswith("/moved/"):
+            self._answer(302, {"Location": self.path.removeprefix("/moved")})
+        else:
+            super().do_GET()
+
+    def _answer(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def _misbehave(self, fault):
+        """A status, or "close" without a word, or a body that is "cut" short or begins to "stall"."""
+        if isinstance(fault, int):
+            self._answer(fault, {"Retry-After": 7} if fault == 429 else {})
+        elif fault != "close":
+            self._answer(200, {"Content-Type": "text/html", "Content-Length": 1000})
+            self.wfile.write(b"The start")
+            if fault == "stall":
+                self.rfile.read()  # Until the client gives up.
 
     def log_message(self, *args):
         self.server.requests.append(self.path)
@@ -109,12 +129,18 @@ class FakeIndex:
         self.folder = folder
         self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Handler, directory=folder))
         self.requests = self.server.requests = []
+        self.faults = self.server.faults = {}
+        """By path, what to do instead of answering its next requests."""
+        self.server.authorization = None
         self.url = f"http://127.0.0.1:{self.server.server_port}/simple"
         threading.Thread(target=self.server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
     def close(self):
         self.server.shutdown()
         self.server.server_close()
+
+    def require_password(self, user, password):
+        self.server.authorization = "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
     def add(self, file, data, attributes=""):
         folder = self.folder / "simple" / file.split("-")[0]
@@ -123,14 +149,15 @@ class FakeIndex:
         with (folder / "index.html").open("a") as page:
             page.write(f'<a href="{file}#sha256={hashlib.sha256(data).hexdigest()}" {attributes}>{file}</a>\n')
 
-    def release(self, version, changes=None, *, with_sdist=True, attributes=""):
+    def release(self, version, changes=None, *, with_sdist=True, attributes="", tags=("py3-none-any",)):
         """Publish vllm `version`. `changes` replaces source files, or with None removes them."""
         files = {path: data for path, data in (source_files(version) | (changes or {})).items() if data is not None}
         shipped = {path: data for path, data in files.items() if path.startswith("vllm/")}
         shipped |= {"vllm/_C.so": bytes(range(256)) * 400, "vllm/vllm-rs": b"\x7fELF", "vllm/generated.py": b"W = 1\n"}
         if with_sdist:
             self.add(f"vllm-{version}.tar.gz", sdist(version, files), attributes)
-        self.add(f"vllm-{version}-py3-none-any.whl", wheel("vllm", version, shipped, ["helper"]), attributes)
+        for tag in tags:
+            self.add(f"vllm-{version}-{tag}.whl", wheel("vllm", version, shipped, ["helper"], tag=tag), attributes)
 
     def file(self, name):
         return self.folder / "simple/vllm" / name

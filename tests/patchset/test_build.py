@@ -1,4 +1,3 @@
-import errno
 import hashlib
 import json
 import re
@@ -13,16 +12,9 @@ import uv
 from installer.sources import WheelFile
 
 from fake_vllm import MODEL, source_files
-from workbench import FASTER, FASTER_DIFF, diff
+from workbench import FASTER, diff
 
 OFFICIAL = "vllm-1.0-py3-none-any.whl"
-
-
-@pytest.fixture
-def patched(bench):
-    bench.add("faster.patch", FASTER_DIFF + diff("vllm/a,b.py", None, b"X = 1\n"))
-    bench.add("drop.patch", diff("vllm/windows.py", source_files("1.0")["vllm/windows.py"], None))
-    return bench
 
 
 def raw_members(path):
@@ -45,6 +37,7 @@ def test_only_patched_files_version_and_records_differ(patched, index):
     assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {
         *("vllm/model.py", "vllm/a,b.py", "vllm/windows.py", "vllm/_version.py"),
         *("INFO/METADATA", "INFO/RECORD", "INFO/patchset.json"),
+        *("INFO/sboms/vllm-patchset.cdx.json", "INFO/licenses/NOTICE.patchset"),
     }
     with WheelFile.open(wheel) as source:
         source.validate_record()
@@ -124,12 +117,6 @@ def test_a_wrong_hash_is_refused_and_not_cached(bench, index, tmp_path):
     assert list(tmp_path.glob("cache/**/*.whl")) == list(bench.root.glob("dist/*")) == []
 
 
-def test_a_damaged_download_is_fetched_again(bench, tmp_path):
-    expected = bench.run("build").path.read_bytes()
-    next(tmp_path.glob("cache/**/*.whl")).write_bytes(b"rot")
-    assert bench.run("build").path.read_bytes() == expected
-
-
 @pytest.mark.parametrize("warm", [False, True])
 def test_too_little_disk_is_exit_3(bench, monkeypatch, tmp_path, warm):
     if warm:
@@ -137,12 +124,3 @@ def test_too_little_disk_is_exit_3(bench, monkeypatch, tmp_path, warm):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=100))
     assert "Too little disk space" in bench.run("build", code=3).err
     assert not (bench.root / "dist").exists()
-
-
-def test_a_disk_that_fills_midway_leaves_no_wheel(bench, monkeypatch):
-    def fill(*args):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(zipfile.ZipFile, "writestr", fill)
-    assert "Free some disk space" in bench.run("build", code=3).err
-    assert list((bench.root / "dist").iterdir()) == []

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fake_vllm import sdist, wheel
+from fake_vllm import wheel
 from vllm_patchset import environment
 from vllm_patchset.index import Index
 from vllm_patchset.index_config import configured_index
@@ -37,11 +37,6 @@ def test_a_version_that_cannot_be_pinned_changes_nothing(bench, index, version, 
     before = bench.snapshot()
     assert message in bench.run("pin", version, code=2).err
     assert bench.snapshot() == before
-
-
-def test_an_sdist_cannot_reach_outside_its_folder(bench, index):
-    index.add("vllm-2.0.tar.gz", sdist("2.0", {"../outside": b""}))
-    assert "outside its folder" in bench.run("pin", "2.0", code=2).err
 
 
 def test_a_failing_index_is_exit_3_and_shows_no_password(bench, index):
@@ -155,5 +150,8 @@ def test_lock_then_install(bench, index):
 
 
 def test_the_tool_starts_without_torch_or_the_network_stack():
-    script = "import sys, vllm_patchset.cli; print(sorted({'torch', 'vllm', 'httpx2', 'rich'} & set(sys.modules)))"
+    script = (
+        "import sys, vllm_patchset.cli.base as base; base.cli.list_commands(None);"
+        "print(sorted({'torch', 'vllm', 'httpx2', 'rich', 'numpy', 'uv', 'ruff', 'zipremove'} & set(sys.modules)))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], env=os.environ) == b"[]\n"

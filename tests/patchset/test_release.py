@@ -6,17 +6,11 @@ from fake_vllm import MODEL
 from workbench import FASTER_DIFF, diff
 
 
-@pytest.fixture
-def locked(proven):
-    proven.run("lock")
-    return proven
-
-
 def test_release_delivers_the_wheel_and_reports(locked, tmp_path):
     (tmp_path / "bare.diff").write_bytes(FASTER_DIFF)
     locked.run("import", tmp_path / "bare.diff")
     result = locked.run("release", "--out", tmp_path / "out")
-    assert list((tmp_path / "out").iterdir()) == [result.path]
+    assert list((tmp_path / "out").rglob("*.whl")) == [result.path]
     for line in (
         "2 fail on stock and pass patched",
         "bare.patch has no proof",

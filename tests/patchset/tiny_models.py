@@ -6,6 +6,7 @@ Its one scenario counts a sync for each line of vllm/model.py that calls `.tolis
 import functools
 import importlib.metadata
 
+import tiny_engines
 from fake_vllm import wheel
 
 FILES = {
@@ -20,7 +21,7 @@ def pytest_configure(config):
     config.args = [config.getoption("--upstream")]
 """,
     "modelcheck/measure.py": """
-import inspect, json, sys
+import inspect, json, os, sys
 import vllm.model
 
 sites = [
@@ -29,7 +30,7 @@ sites = [
     for number, line in enumerate(inspect.getsourcelines(function)[0], function.__code__.co_firstlineno)
     if ".tolist()" in line or ".item()" in line
 ]
-about = {"device": "simulated", "torch": "none", "covers": "text.", "stand_ins": ["everything"]}
+about = {"device": os.environ["MODELCHECK_DEVICE"], "torch": "none", "covers": "text.", "stand_ins": ["everything"]}
 open(sys.argv[1], "w").write(json.dumps(about | {"counts": {"only": {"sites": sites}}}))
 """,
     "test_model.py": """
@@ -62,7 +63,7 @@ def _repacked(name):
 
 
 def equip(bench, index):
-    for path, text in FILES.items():
+    for path, text in (FILES | tiny_engines.FILES).items():
         (bench.root / "tests/models" / path).parent.mkdir(parents=True, exist_ok=True)
         (bench.root / "tests/models" / path).write_text(text)
     needed = ["pluggy", "iniconfig", "packaging", "pygments"]

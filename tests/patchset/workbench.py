@@ -4,11 +4,15 @@ import contextlib
 import difflib
 import io
 import os
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
+
+from installer.sources import WheelFile
 
 from fake_vllm import MODEL
 from vllm_patchset import cli
@@ -56,6 +60,24 @@ def git(folder, *args):
     return done.stdout.decode(errors="replace").strip()
 
 
+def read_dist_info(wheel, name):
+    with WheelFile.open(wheel) as source:
+        return source.read_dist_info(name)
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 class Workbench:
     def __init__(self, root, version="1.0"):
         self.root = root
@@ -70,8 +92,18 @@ class Workbench:
             mock.patch.object(sys, "argv", ["vllm-patchset", "-C", str(self.root), *map(str, args)]),
         ):
             result = Result(cli.run(), out.getvalue(), err.getvalue())
-        assert result.code == code, result
+        assert result.code in (code if isinstance(code, tuple) else (code,)), result
         return result
+
+    def spawn(self, *args, stderr=None):
+        """The tool as a real process, in a group of its own."""
+        command = [sys.executable, "-m", "vllm_patchset", "-C", self.root, *args]
+        # A shell's background jobs ignore Ctrl-C, and pass that on.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return subprocess.Popen(command, stderr=stderr, process_group=0)
+        finally:
+            signal.signal(signal.SIGINT, previous)
 
     def add(self, name, body, header=HEADER, proof=None):
         if proof:

@@ -1,5 +1,6 @@
 """These tests use the real vLLM, the configured package index and the user's cache."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,10 @@ def project():
 def pin(request):
     """The default and the tracking pin."""
     return PROJECT.pin(request.param)
+
+
+@pytest.fixture
+def series_copy(tmp_path):
+    """The series in a folder of its own, so that nobody's checkout is touched."""
+    shutil.copytree(PROJECT.patches, tmp_path / "patches")
+    return tmp_path

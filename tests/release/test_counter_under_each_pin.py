@@ -6,7 +6,7 @@ import sys
 import warnings
 
 from vllm_patchset import cache
-from vllm_patchset.checks.lab import link_libraries
+from vllm_patchset.checks.rig import link_libraries
 from vllm_patchset.environment import interpreter
 from vllm_patchset.index import Index
 

@@ -16,9 +16,8 @@ from vllm_patchset.series import read_names
 
 
 @pytest.fixture
-def checkout(project, pin, tmp_path):
-    shutil.copytree(project.patches, tmp_path / "patches")
-    copy = Project(tmp_path)
+def checkout(pin, series_copy):
+    copy = Project(series_copy)
     return Repository(make_checkout(copy, replay(copy.pin(pin.version), Index())))
 
 

@@ -88,7 +88,7 @@ def _isin(arguments: Arguments) -> int | None:
 
 def _histc(arguments: Arguments) -> int:
     """Without a range, the least and the greatest value are read back."""
-    return 2 * _once(arguments) * (arguments.get("min", 0) == arguments.get("max", 0))
+    return 2 * _once(arguments) if arguments.get("min", 0) == arguments.get("max", 0) else 0
 
 
 def _grouped_mm(arguments: Arguments) -> int:

@@ -26,17 +26,10 @@ def _patched_modules(lab: Lab) -> dict[str, bytes]:
 def tracer(lab: Lab, build: str) -> list[str]:
     """The arguments to Python that record which lines of the patched files run."""
     modules = _patched_modules(lab)
-    if build != PATCHED or not modules:
+    if build != PATCHED or not (modules and lab.traced):
         return []
     include = ",".join(f"*/{path}" for path in modules)
-    return [
-        "-m",
-        "coverage",
-        "run",
-        "--append",
-        f"--data-file={lab.scratch / 'coverage'}",
-        f"--include={include}",
-    ]
+    return ["-m", "coverage", "run", "--append", f"--data-file={lab.scratch / 'coverage'}", f"--include={include}"]
 
 
 def never_run(path: str, before: bytes, after: bytes, executed: Collection[int]) -> list[Line]:
@@ -70,12 +63,13 @@ def unrun_lines(lab: Lab) -> list[Line]:
         return []
     script = (
         "import coverage, json, sys; data = coverage.CoverageData(sys.argv[1]); data.read();"
-        "print(json.dumps({file: data.lines(file) for file in data.measured_files()}))"
+        "open(sys.argv[2], 'w').write(json.dumps({file: data.lines(file) for file in data.measured_files()}))"
     )
-    run = lab.run("Finding added lines that no test ran", "lines", {PATCHED: ["-c", script, lab.scratch / "coverage"]})
+    files = lab.scratch / "coverage", lab.scratch / "lines.json"
+    run = lab.run("Finding added lines that no test ran", "lines", {PATCHED: ["-c", script, *files]})
     if run[PATCHED].exit_code:
         raise CheckFailed(f"The record of executed lines cannot be read.\n{run[PATCHED].tail()}")
-    executed = json.loads(run[PATCHED].log.read_text().splitlines()[-1])
+    executed = json.loads(files[1].read_text())
     lines = []
     for path, data in modules.items():
         before = lab.series.tree.original(path)

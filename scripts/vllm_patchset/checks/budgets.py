@@ -39,7 +39,7 @@ def load_budgets(folder: Path) -> Budgets:
     return dict(budgets)
 
 
-def _violations(scenario: Scenario, allowed: Mapping[Function, int]) -> Iterator[str]:
+def _violations(scenario: Scenario, allowed: Mapping[Function, int], exact: bool) -> Iterator[str]:
     found: defaultdict[Function, list[Site]] = defaultdict(list)
     for site in scenario.patched.sites + scenario.patched.read_back:
         found[Function(site.file, site.function)].append(site)
@@ -49,7 +49,7 @@ def _violations(scenario: Scenario, allowed: Mapping[Function, int]) -> Iterator
         elif sum(site.count for site in sites) > allowed[function]:
             yield from (f"over the budget of {allowed[function]} for its function: {site}" for site in sites)
     for function in allowed:
-        if function not in found:
+        if exact and function not in found:
             yield f"{function.name} in {function.file} is budgeted but no longer syncs; take it out"
     for site in scenario.patched.overwritten:
         yield f"pinned memory was rewritten while its copy may be in flight: {site}"
@@ -61,10 +61,10 @@ def _violations(scenario: Scenario, allowed: Mapping[Function, int]) -> Iterator
             yield f"a sync became a copy from pageable memory, which can still stall: {site}"
 
 
-def check_budgets(scenarios: Iterable[Scenario], budgets: Budgets) -> list[str]:
-    """Every way in which the patched counts break the budgets."""
+def check_budgets(scenarios: Iterable[Scenario], budgets: Budgets, *, exact: bool = True) -> list[str]:
+    """Every way in which the patched counts break the budgets. If `exact`, so does a site that no longer syncs."""
     by_name = {scenario.name: scenario for scenario in scenarios}
     problems = [f"{name}: has a budget, but there is no such scenario" for name in budgets if name not in by_name]
     for name, scenario in by_name.items():
-        problems += [f"{name}: {problem}" for problem in _violations(scenario, budgets.get(name, {}))]
+        problems += [f"{name}: {problem}" for problem in _violations(scenario, budgets.get(name, {}), exact)]
     return problems

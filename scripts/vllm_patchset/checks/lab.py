@@ -1,19 +1,18 @@
 """Running Python in the pin's environment against the stock and the patched build, side by side."""
 
 import os
-import shutil
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import synccount
-from vllm_patchset import cache, environment
+from vllm_patchset import cache
 from vllm_patchset.errors import CheckFailed
-from vllm_patchset.index import Index
+from vllm_patchset.processes import Child, latest_line, log_tail, started
 from vllm_patchset.progress import step
 from vllm_patchset.project import Project
 from vllm_patchset.replay import Replay
@@ -22,13 +21,7 @@ STOCK, PATCHED = "stock", "patched"
 TIME_LIMIT_SECONDS = 1800
 
 # Left alone, vLLM posts usage statistics, probes cloud metadata and opens a socket toward a public address.
-OFFLINE = {
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "HF_HUB_OFFLINE": "1",
-}
+QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
 
 
 @dataclass(frozen=True)
@@ -37,15 +30,8 @@ class Run:
     exit_code: int
     log: Path
 
-    def tail(self, lines: int = 40) -> str:
-        text = self.log.read_text(errors="replace").splitlines()[-lines:]
-        return "\n".join([*(f"  | {line}" for line in text), f"The whole log is {self.log}"])
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)  # Its own group, with whatever it started.
-    process.wait()
+    def tail(self) -> str:
+        return log_tail(self.log)
 
 
 @dataclass(frozen=True)
@@ -57,93 +43,84 @@ class Lab:
     """Where each build is installed."""
     versions: Mapping[str, str]
     scratch: Path
+    device: str = "simulated"
+    """Or "cuda"; for micro-benchmarks also "cpu"."""
+    time_limit: float = TIME_LIMIT_SECONDS
+    traced: bool = False
+    """Whether runs record which lines of the patched files they execute."""
+    users_model: bool = False
+    """Whether it runs the user's model, to which their own `VLLM_*` settings apply."""
+    uses_hub: bool = False
 
     @property
     def logs(self) -> Path:
-        return self.project.work / "logs" / self.series.pin.version
+        return self.project.logs(self.series.pin)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether vLLM can run as it does in production: on a GPU, with its compiled kernels."""
+        return self.device == "cuda" and any(self.folders[STOCK].glob("vllm/_C*.so"))
+
+    @property
+    def label(self) -> str:
+        """What a figure from the user's model was measured on."""
+        if self.device != "cuda":
+            return "a simulated GPU on the CPU"
+        return "GPU" if self.is_native else "GPU, with plain torch for vLLM's compiled kernels"
 
     def variables(self, build: str) -> dict[str, str]:
-        # The user's own vLLM, pytest and Python settings would change what is measured.
-        foreign = ("VLLM_", "PYTEST_", "PYTHON", "COVERAGE_")
+        # The user's vLLM, pytest and Python settings would change what is measured, and an index's may hold a password.
+        foreign = ("PYTEST_", "PYTHON", "COVERAGE_", "PIP_", "UV_", "VLLM_API_KEY" if self.users_model else "VLLM_")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        direct = ["127.0.0.1", *(hosts for name, hosts in inherited.items() if name.lower() == "no_proxy")]
         return {
             **inherited,
-            **OFFLINE,
+            **QUIET,
+            **({"MODELCHECK_HUB": "1"} if self.uses_hub else {"HF_HUB_OFFLINE": "1"}),
+            **({} if self.device == "cuda" else {"CUDA_VISIBLE_DEVICES": ""}),
+            **({} if self.users_model and self.is_native else {"OMP_NUM_THREADS": "1"}),
+            "PATH": os.pathsep.join((str(self.python.parent), os.environ.get("PATH", os.defpath))),  # For ninja.
+            "no_proxy": ",".join(direct),
             "PYTHONPATH": os.pathsep.join(map(str, (self.folders[build], self.scratch / "lib"))),
             "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),  # Imports dominate the time otherwise.
+            "PYTHONUTF8": str(sys.flags.utf8_mode),  # Paths must read the same on both sides.
             "PYTHONUNBUFFERED": "1",
+            "PYTHONFAULTHANDLER": "1",
             "TQDM_DISABLE": "1",
             "PYTHONHASHSEED": "0",
-            "OMP_NUM_THREADS": "1",
-            "CUDA_VISIBLE_DEVICES": "",
             "TMPDIR": str(self.scratch / build),
             "VLLM_CACHE_ROOT": str(self.scratch / build / "cache"),
+            "VLLM_RPC_BASE_PATH": ".",  # A socket's path may have 107 bytes at most.
+            "MODELCHECK_DEVICE": self.device,
             "MODELCHECK_VERSION": self.versions[build],
             "MODELCHECK_STOCK": str(self.folders[STOCK]),
             "MODELCHECK_MEASUREMENTS": str(self.scratch),
         }
 
+    def start(
+        self, name: str, build: str, arguments: Sequence[str | Path], *, piped: bool = False
+    ) -> AbstractContextManager[Child]:
+        """`python ARGUMENTS` on one build, logging to `<name>-<build>.log`."""
+        folder = self.scratch / build  # Empty: a stray vllm.egg-info would change vLLM's platform.
+        log = self.logs / f"{name}-{build}.log"
+        return started([self.python, *arguments], log, folder, self.variables(build), piped=piped)
+
+    def out_of_time(self, what: str, child: Child) -> CheckFailed:
+        child.ask_to_stop(signal.SIGABRT)  # Python then logs where each thread is.
+        return CheckFailed(
+            f"{what} was stopped after {self.time_limit:g} s. If it is only slow, raise --time-limit.\n"
+            + log_tail(child.log)
+        )
+
     def run(self, title: str, name: str, commands: Mapping[str, Sequence[str | Path]]) -> dict[str, Run]:
-        """Run `python ARGS` for each build at the same time, logging to `<name>-<build>.log`."""
-        self.logs.mkdir(parents=True, exist_ok=True)
-        logs = {build: self.logs / f"{name}-{build}.log" for build in commands}
-
-        def latest_line() -> str:
-            lines = logs[list(logs)[-1]].read_text(errors="replace").strip().splitlines()
-            return lines[-1][:100] if lines else ""
-
+        """Run each build's command to its end, all at the same time."""
         with ExitStack() as stack:
-            processes = {}
-            for build, arguments in commands.items():
-                processes[build] = subprocess.Popen(
-                    [self.python, *arguments],
-                    cwd=self.scratch / build,  # Empty: a stray vllm.egg-info would change vLLM's platform.
-                    env=self.variables(build),
-                    stdin=subprocess.DEVNULL,
-                    stdout=stack.enter_context(logs[build].open("wb")),
-                    stderr=subprocess.STDOUT,
-                    start_new_session=True,
-                )
-                stack.callback(_stop, processes[build])
-            deadline = time.monotonic() + TIME_LIMIT_SECONDS
-            with step(title, latest_line):
-                for build, process in processes.items():
+            children = {build: stack.enter_context(self.start(name, build, words)) for build, words in commands.items()}
+            deadline, last = time.monotonic() + self.time_limit, list(children.values())[-1]
+            with step(title, lambda: latest_line(last.log)):
+                for build, child in children.items():
                     try:
-                        process.wait(deadline - time.monotonic())
+                        child.process.wait(deadline - time.monotonic())
                     except subprocess.TimeoutExpired:
-                        tail = Run(build, -signal.SIGKILL, logs[build]).tail()
-                        raise CheckFailed(
-                            f"{title}: {build} was stopped after {TIME_LIMIT_SECONDS} s.\n{tail}"
-                        ) from None
-        return {build: Run(build, process.returncode, logs[build]) for build, process in processes.items()}
-
-
-def link_libraries(project: Project, folder: Path) -> None:
-    """Put just what the checks import on the path; the tool's own site-packages would shadow the pin's."""
-    folder.mkdir()
-    here = Path(__file__).parent
-    for source in (
-        Path(synccount.__file__).parent,
-        project.model_tests / "modelcheck",
-        here / "patchset_outcomes.py",
-    ):
-        (folder / source.name).symlink_to(source)
-
-
-@contextmanager
-def open_lab(project: Project, series: Replay, wheel: Path | None, index: Index) -> Iterator[Lab]:
-    """Install the official wheel and `wheel`, if there is one, for the pin's environment."""
-    python = environment.interpreter(series.pin, index)
-    stock = environment.stock_folder(series.pin, python, index)
-    with cache.scratch() as scratch:
-        link_libraries(project, scratch / "lib")
-        for build in (STOCK, PATCHED):
-            (scratch / build).mkdir()
-        folders, versions = {STOCK: stock}, {STOCK: series.pin.version}
-        if wheel:
-            folders[PATCHED], versions[PATCHED] = scratch / "installed", wheel.name.split("-")[1]
-            environment.install_wheel(wheel, python, folders[PATCHED], index)
-        try:
-            yield Lab(project, series, python, folders, versions, scratch)
-        finally:
-            shutil.rmtree(cache.root() / "bytecode" / scratch.relative_to(scratch.anchor), ignore_errors=True)
+                        raise self.out_of_time(f"{title}: {build}", child) from None
+        return {build: Run(build, child.process.returncode, child.log) for build, child in children.items()}

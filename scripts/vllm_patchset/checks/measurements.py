@@ -52,11 +52,13 @@ def _count(lists: Mapping[str, list[dict[str, Any]]]) -> Count:
     return Count(**{kind: tuple(Site(**site) for site in sites) for kind, sites in lists.items()})
 
 
-def measure(lab: Lab) -> Measurements:
-    """Run the scenarios. The model tests later compare the log-probabilities that this leaves in the lab."""
+def measure(lab: Lab, *, with_answers: bool = True) -> Measurements:
+    """Run the scenarios. The model tests later compare the answers that this leaves in the lab."""
     files = {build: lab.scratch / f"{build}.json" for build in (STOCK, PATCHED)}
+    media = {STOCK: ["own"], PATCHED: ["own", "other_media"]}
     commands = {
-        build: [*added_lines.tracer(lab, build), "-m", "modelcheck.measure", str(file)] for build, file in files.items()
+        build: [*added_lines.tracer(lab, build), "-m", "modelcheck.measure", str(file), *media[build] * with_answers]
+        for build, file in files.items()
     }
     for run in lab.run("Counting syncs in the real engine, stock and patched", "syncs", commands).values():
         if run.exit_code:

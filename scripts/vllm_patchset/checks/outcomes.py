@@ -28,34 +28,11 @@ def run_pytest(
 ) -> dict[str, Outcomes]:
     files = {build: lab.scratch / f"{name}-{build}.json" for build in arguments}
     common = (
-        "-c",
-        os.devnull,
-        "--rootdir=/",
-        "-p",
-        "no:cacheprovider",
-        "-p",
-        "patchset_outcomes",
-        "-p",
-        plugin,
-    )
-    output = (
-        "-v",
-        "-rfE",
-        "--tb=short",
-        "--show-capture=no",
-        "--disable-warnings",
-        "--continue-on-collection-errors",
+        *("-m", "pytest", "-c", os.devnull, "--rootdir=/", "-p", "no:cacheprovider", "-p", "patchset_outcomes"),
+        *("-v", "-rfE", "--tb=short", "--show-capture=no", "--disable-warnings", "--continue-on-collection-errors"),
     )
     commands = {
-        build: [
-            *added_lines.tracer(lab, build),
-            "-m",
-            "pytest",
-            *common,
-            *output,
-            f"--outcomes={files[build]}",
-            *rest,
-        ]
+        build: [*added_lines.tracer(lab, build), *common, "-p", plugin, f"--outcomes={files[build]}", *rest]
         for build, rest in arguments.items()
     }
     runs = lab.run(title, name, commands)

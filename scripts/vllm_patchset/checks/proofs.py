@@ -27,6 +27,8 @@ class ModelTests:
     proven: tuple[str, ...]
     unproven: tuple[str, ...]
     """The patches that name no proof."""
+    undecided: tuple[str, ...] = ()
+    """Those whose proof passes on stock, with a torch other than the pin's."""
 
 
 def locate(project: Project, patch: Patch, proof: str) -> str:
@@ -74,7 +76,7 @@ def outcomes_on_stock(lab: Lab, patches: Iterable[Patch]) -> dict[str, str]:
     return {name: min(each, key=_WORST_FIRST.index) for name, each in found.items()}
 
 
-def run_model_tests(lab: Lab) -> ModelTests:
+def run_model_tests(lab: Lab, *, is_pins_torch: bool = True) -> ModelTests:
     patches = [step.patch for step in lab.series.steps]
     located = _located(lab.project, patches)
     proofs = sorted(set(located.values()))
@@ -91,8 +93,11 @@ def run_model_tests(lab: Lab) -> ModelTests:
     if not patched.by_test:
         problems["no test ran"] = f"no test ran in {lab.project.model_tests}"
     run = (patched if problems else outcomes.get(STOCK, patched)).run
+    undecided = set()
     for (name, proof), test in located.items():
-        if (on_stock := outcome_of(test, outcomes[STOCK])) != "failed":
+        if (on_stock := outcome_of(test, outcomes[STOCK])) == "passed" and not is_pins_torch:
+            undecided.add(name)
+        elif on_stock != "failed":
             problems[test] = f"{name}: its proof {proof} {_WHY_NOT[on_stock]}"
         elif outcome_of(test, patched) == "missing":
             problems[test] = f"{name}: its proof {proof} did not run on the patched wheel"
@@ -101,6 +106,7 @@ def run_model_tests(lab: Lab) -> ModelTests:
         raise TestsFailed(f"The model tests failed:\n{listed}{run.tail()}", problems)
     return ModelTests(
         len(patched.by_test),
-        proven=tuple(patch.name for patch in patches if patch.message.proofs),
+        proven=tuple(patch.name for patch in patches if patch.message.proofs and patch.name not in undecided),
         unproven=tuple(patch.name for patch in patches if not patch.message.proofs),
+        undecided=tuple(sorted(undecided)),
     )

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
 from vllm_patchset.checks.outcomes import Outcomes, run_pytest
 from vllm_patchset.errors import CheckFailed, TestsFailed
-from vllm_patchset.index import Index
-from vllm_patchset.tree import SYMLINK
-from vllm_patchset.upstream import read_sdist
+from vllm_patchset.upstream import unpack
 
 
 @dataclass(frozen=True)
@@ -30,13 +28,11 @@ def compare(stock: Outcomes, patched: Outcomes) -> UpstreamTests:
     return UpstreamTests(len(passing), skipped, len(stock.by_test) - len(passing) - skipped)
 
 
-def run_upstream_tests(lab: Lab, index: Index) -> UpstreamTests:
-    """The adapter chooses the tests; they come from the pinned sdist."""
+def run_upstream_tests(lab: Lab) -> UpstreamTests | None:
+    """The adapter chooses the tests, of those in the pinned source. None if that has no tests."""
     root = lab.scratch / "upstream"
-    for path, file in read_sdist(index.fetch(lab.series.pin.sdist)).items():
-        if path.startswith("tests/") and file.mode != SYMLINK:  # Without vllm/, which would shadow the builds.
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            (root / path).write_bytes(file.data)
+    if not unpack(lab.series.upstream, "tests", root):  # Without vllm/, which would shadow the builds.
+        return None
     arguments = dict.fromkeys((STOCK, PATCHED), (f"--upstream={root}", f"--also={root}"))
     outcomes = run_pytest(
         lab, "Running upstream's tests, stock and patched", "upstream", "modelcheck.upstream", arguments

@@ -1,18 +1,18 @@
 """The command line. It parses and prints; the work is done by the modules that it calls."""
 
 import errno
+import io
 import signal
 import sys
 from typing import NoReturn
 
 import click
 
-from vllm_patchset.cli import series, upstream, wheels
+from vllm_patchset import cache
 from vllm_patchset.cli.base import cli
 from vllm_patchset.errors import MachineError, PatchsetError
 from vllm_patchset.progress import note
-
-__all__ = ["main", "run", "series", "upstream", "wheels"]  # Importing a module registers its commands.
+from vllm_patchset.redaction import redact
 
 
 def run() -> int:
@@ -26,15 +26,20 @@ def run() -> int:
         note("Interrupted.")
         return 130
     except PatchsetError as error:
-        note(f"error: {error}")
+        note(redact(f"error: {error}"))
         return error.exit_code
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         note(f"error: {error}" + ("\nFree some disk space and run the command again." if is_full else ""))
         return MachineError.exit_code
+    finally:
+        cache.let_go()
 
 
 def main() -> NoReturn:
     # A terminated run cleans up and stops its engines, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):  # Paths are printed as their bytes, whatever the locale.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     sys.exit(run())

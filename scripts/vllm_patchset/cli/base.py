@@ -1,15 +1,20 @@
 """The root command, and the options that the subcommands share."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import importlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
+from vllm_patchset.checkout import checkout_path
 from vllm_patchset.index import Index
+from vllm_patchset.pin import Pin
+from vllm_patchset.progress import note
 from vllm_patchset.project import Project
+from vllm_patchset.unsaved import unsaved_work
 
 FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _folder = click.option("-C", "folder", type=FOLDER, metavar="DIR", help="The folder that holds patches/.")
@@ -34,8 +39,43 @@ class Settings:
     def index(self) -> Index:
         return Index(self.index_url)
 
+    def pin_to_build(self, name: str) -> Pin:
+        pin = self.project.pin(name)
+        if work := unsaved_work(path := checkout_path(self.project, pin)):
+            note(f"warning: {path} has {work}. The wheel is made from the series alone.")
+        return pin
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+    def pins_to_build(self, name: str) -> Iterator[Pin]:
+        return (self.pin_to_build(pin.version) for pin in self.project.pins(name))
+
+
+class _Commands(click.Group):
+    """Importing a module registers its commands. A run imports only as far as the one it needs, to start quickly."""
+
+    def _load(self, name: str | None) -> None:
+        for module in ("series", "wheels", "checks", "upstream"):
+            if name not in self.commands:
+                importlib.import_module(f"{__package__}.{module}")
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self._load(None)
+        return super().list_commands(ctx)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        self._load(cmd_name)
+        return super().get_command(ctx, cmd_name)
+
+
+def examples(*lines: str) -> str:
+    """The end of a help text. `\\b` keeps click from wrapping it."""
+    return "\n".join(["\b", "Examples:", *(f"  vllm-patchset {line}" for line in lines)])
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples("release", "release --pin tracking --out wheels", "init my-patches", "COMMAND --help"),
+)
 @click.version_option(package_name="vllm-patchset")
 @_folder
 @_index_url
@@ -49,18 +89,18 @@ def cli(context: click.Context, folder: Path | None, index_url: str | None) -> N
     context.obj = Settings(folder, index_url)
 
 
-def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """A subcommand that gets the `Settings` first. The shared options may come before or after its name."""
+def command(name: str, *shown: str, group: click.Group = cli) -> Callable[[Callable[..., None]], click.Command]:
+    """A subcommand that gets the `Settings` first. `shown` are its examples.
+
+    The shared options may come before or after its name.
+    """
 
     def register(function: Callable[..., None]) -> click.Command:
         @functools.wraps(function)
         def invoke(folder: Path | None, index_url: str | None, **options: Any) -> None:
             outer: Settings = click.get_current_context().obj
-            function(
-                replace(outer, folder=folder or outer.folder, index_url=index_url or outer.index_url),
-                **options,
-            )
+            function(Settings(folder or outer.folder, index_url or outer.index_url), **options)
 
-        return cli.command(name)(_folder(_index_url(invoke)))
+        return group.command(name, epilog=examples(*shown))(_folder(_index_url(invoke)))
 
     return register

@@ -4,44 +4,51 @@ from pathlib import Path
 
 import click
 
-from vllm_patchset import environment, report
+from vllm_patchset import report
 from vllm_patchset.checkout import make_checkout
 from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, one_pin
 from vllm_patchset.errors import CheckFailed
 from vllm_patchset.export import export
 from vllm_patchset.importing import import_patches
 from vllm_patchset.lint import lint
-from vllm_patchset.new_pin import describe_release, write_empty_pin
+from vllm_patchset.new_pin import describe_commit, describe_release, write_empty_pin
 from vllm_patchset.progress import note
+from vllm_patchset.remote import parse_git_target
 from vllm_patchset.replay import replay
+from vllm_patchset.requirements import lock
 
 
-@command("list")
+@command("list", "list", "list --pin tracking")
 @click.option("--pin", default="all", metavar="PIN", help="A version, `tracking` or `all` (the default).")
 def list_command(settings: Settings, pin: str) -> None:
     """Show the pins, their patches and the patches' upstream status."""
     print(report.listing(settings.project, pin))
 
 
-@command("pin")
+@command("pin", "-C my-patches pin 0.34.0", "pin 0.35.0.post1 --git ../my-fork@main")
 @click.argument("version")
-def pin_command(settings: Settings, version: str) -> None:
-    """Start patches/VERSION/ with the index's hashes and an empty series."""
-    settings.project.require_writable()
-    pin = describe_release(settings.project, version, settings.index)
+@click.option("--git", metavar="URL@REF", help="Pin the commit that REF names, in place of a release.")
+def pin_command(settings: Settings, version: str, git: str | None) -> None:
+    """Start patches/VERSION/ with the index's hashes, or a git commit, and an empty series."""
+    project, index = settings.project, settings.index
+    project.require_writable()
+    if git:
+        pin = describe_commit(project, version, parse_git_target(git, None), index)
+    else:
+        pin = describe_release(project, version, index)
     write_empty_pin(pin)
     note(f"Wrote {pin.folder}")
 
 
-@command("lock")
+@command("lock", "lock --pin 0.35.0")
 @one_pin
 def lock_command(settings: Settings, pin: str) -> None:
     """Write the pin's requirements.txt: its test environment, with hashes."""
     settings.project.require_writable()
-    note(f"Wrote {environment.lock(settings.project.pin(pin), settings.index)}")
+    note(f"Wrote {lock(settings.project.pin(pin), settings.index)}")
 
 
-@command("apply")
+@command("apply", "apply", "apply --pin tracking --force")
 @one_pin
 @force_flag
 def apply_command(settings: Settings, pin: str, force: bool) -> None:
@@ -49,7 +56,7 @@ def apply_command(settings: Settings, pin: str, force: bool) -> None:
     print(make_checkout(settings.project, replay(settings.project.pin(pin), settings.index), force=force))
 
 
-@command("export")
+@command("export", "export", "export --check")
 @one_pin
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the series would change.")
 @click.option("--force", is_flag=True, help="Overwrite a series that changed after the checkout was made.")
@@ -61,7 +68,7 @@ def export_command(settings: Settings, pin: str, check: bool, force: bool) -> No
     note(f"Exported: {', '.join(changed)}" if changed else "The series matches the checkout.")
 
 
-@command("import")
+@command("import", "import fix.diff series.mbox")
 @one_pin
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 def import_command(settings: Settings, pin: str, files: tuple[Path, ...]) -> None:
@@ -70,7 +77,7 @@ def import_command(settings: Settings, pin: str, files: tuple[Path, ...]) -> Non
     note(f"Imported: {', '.join(names)}\n`vllm-patchset apply` brings the checkout up to date.")
 
 
-@command("lint")
+@command("lint", "lint --pin all", "lint --base HEAD~3")
 @any_pins
 @click.option("--base", metavar="REF", help="The last release.  [default: the latest v* tag, origin's main or HEAD]")
 def lint_command(settings: Settings, pin: str, base: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The commands that follow upstream."""
+"""The commands that follow upstream. Each imports its work when it runs, so that `--help` stays quick."""
 
 import json
 from pathlib import Path
@@ -8,13 +8,10 @@ import click
 from vllm_patchset import report
 from vllm_patchset.cli.base import FOLDER, Settings, command, force_flag, json_flag, one_pin
 from vllm_patchset.errors import CheckFailed
-from vllm_patchset.nightly import report as nightly_report
-from vllm_patchset.nightly.run import early_warning, nightly
 from vllm_patchset.pin import Pin, is_version
 from vllm_patchset.progress import note
-from vllm_patchset.rebase import run as rebase
 from vllm_patchset.rebase.state import State
-from vllm_patchset.rebase.target import parse_git_target
+from vllm_patchset.remote import parse_git_target
 
 _UPSTREAM_MAIN = "https://github.com/vllm-project/vllm.git@main"
 
@@ -32,10 +29,11 @@ def _show(state: State, as_json: bool) -> None:
         note(f"Wrote {state.written}. Next: `vllm-patchset lock --pin {state.onto}`, then `test`.")
 
 
-@command("rebase")
+@command("rebase", "rebase --onto latest", "rebase --onto ../my-fork@main --as 0.36.0.post1", "rebase --continue")
 @one_pin
 @click.option("--onto", metavar="TARGET", help="A version, `latest`, or a git URL or folder with @REF.")
 @click.option("--ref", metavar="REF", help="The branch, tag or commit of a git TARGET.")
+@click.option("--as", "version", metavar="VERSION", help="Write a pin of this name for a git TARGET.")
 @click.option("--keep-going", is_flag=True, help="Leave out the patches that conflict, and write no pin if any does.")
 @click.option("--dry-run", is_flag=True, help="Write no pin.")
 @click.option("--continue", "resume", is_flag=True, help="Go on after resolving a conflict.")
@@ -48,6 +46,7 @@ def rebase_command(
     pin: str,
     onto: str | None,
     ref: str | None,
+    version: str | None,
     resume: bool,
     skip: bool,
     abort: bool,
@@ -57,6 +56,9 @@ def rebase_command(
     force: bool,
 ) -> None:
     """Carry the series to another upstream. The old pin is never changed."""
+    from vllm_patchset.rebase import run as rebase
+    from vllm_patchset.rebase.target import resolve_target
+
     project, index = settings.project, settings.index
     if sum((onto is not None, resume, skip, abort)) != 1:
         raise click.UsageError("Give one of --onto, --continue, --skip and --abort.")
@@ -66,7 +68,7 @@ def rebase_command(
         _show(rebase.resume(project, skip=skip, keep_going=keep_going), as_json)
     else:
         source = project.pin(pin)
-        target = rebase.resolve_target(project, source, onto, ref, index)
+        target = resolve_target(project, source, onto, ref, index, version)
         if isinstance(target, Pin) and target.version == source.version:
             note(f"The series is on vLLM {source.version} already.")
             dry_run = True
@@ -78,13 +80,16 @@ def rebase_command(
         )
 
 
-@command("nightly")
+@command("nightly", "nightly", "nightly --git ../vllm@main")
 @click.option("--onto", metavar="VERSION", help="Another release than the newest.")
 @click.option("--main", is_flag=True, help="As an early warning, only rebase onto upstream's main branch.")
 @click.option("--git", metavar="URL@REF", help="The same, for another repository or ref.")
 @click.option("--report", "out", type=FOLDER, metavar="DIR", help="Where the reports go.  [default: .work/nightly/]")
 def nightly_command(settings: Settings, onto: str | None, main: bool, git: str | None, out: Path | None) -> None:
     """Move the tracking pin to upstream's newest release, as one commit on a branch, if all is green."""
+    from vllm_patchset.nightly import report as nightly_report
+    from vllm_patchset.nightly.run import early_warning, nightly
+
     project, index = settings.project, settings.index
     if onto and (main or git or not is_version(onto)):
         raise click.UsageError("--onto takes a version, and goes with neither --main nor --git.")

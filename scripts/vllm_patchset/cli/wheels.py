@@ -1,61 +1,91 @@
-"""The commands that make and check a wheel."""
+"""The commands that make a wheel, and the one that audits it."""
 
-import json
 from pathlib import Path
 
-from vllm_patchset import release, report
-from vllm_patchset.checkout import checkout_path, unsaved_work
-from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, json_flag, one_pin, out_folder
-from vllm_patchset.pin import Pin
+import click
+
+from vllm_patchset import report
+from vllm_patchset.checks.rig import Rig
+from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, out_folder
+from vllm_patchset.cli.rig import build_options, time_limit_option
+from vllm_patchset.errors import CheckFailed
+from vllm_patchset.pin import Artifact, Pin
 from vllm_patchset.progress import note
-from vllm_patchset.project import Project
+from vllm_patchset.release import release
 from vllm_patchset.replay import replay
 from vllm_patchset.wheel.build import build_wheel
+from vllm_patchset.wheel.source import SourceBuild, build_from_source
+from vllm_patchset.wheel.verify import verify
+
+_platform = click.option("--platform", metavar="CPU", help="x86_64, aarch64 or `all`.  [default: this machine's]")
 
 
-def _warn_of_unsaved_work(project: Project, pin: Pin) -> None:
-    if work := unsaved_work(path := checkout_path(project, pin)):
-        note(f"warning: {path} has {work}. The wheel is made from the series alone.")
+def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None) -> list[Artifact]:
+    """The wheels to repack."""
+    if source_build:
+        if platform:
+            raise click.UsageError("--from-source builds for this machine alone, so it does not go with --platform.")
+        return []
+    if platform == "all" and pin.wheels:
+        return list(map(pin.wheel_for, pin.platforms()))
+    return [pin.wheel_for(platform) if platform else pin.wheel_for_this_machine()]
 
 
-@command("build")
+@command("build", "build", "build --pin 0.35.0 --platform all", "build --from-source --jobs 8")
 @any_pins
 @out_folder
-def build_command(settings: Settings, pin: str, out: Path | None) -> None:
+@_platform
+@build_options
+def build_command(
+    settings: Settings, pin: str, out: Path | None, platform: str | None, source_build: SourceBuild | None
+) -> None:
     """Build the patched wheel, without testing it."""
     project, index = settings.project, settings.index
-    for each in project.pins(pin):
-        _warn_of_unsaved_work(project, each)
-        print(build_wheel(replay(each, index), index, out or project.home / "dist"), flush=True)
+    out = out or project.home / "dist"
+    for each in settings.pins_to_build(pin):
+        officials, series = _officials(each, platform, source_build), replay(each, index)
+        if source_build:
+            print(build_from_source(project, series, source_build, index, out), flush=True)
+        for official in officials:
+            print(build_wheel(series, index, out, official), flush=True)
 
 
-@command("test")
-@any_pins
-def test_command(settings: Settings, pin: str) -> None:
-    """Run the sync budgets, model tests, proofs and upstream's tests on the built wheel."""
-    for each in settings.project.pins(pin):
-        _warn_of_unsaved_work(settings.project, each)
-        print(report.summary(release.test_series(settings.project, each, settings.index)), flush=True)
-
-
-@command("syncs")
-@one_pin
-@json_flag
-def syncs_command(settings: Settings, pin: str, as_json: bool) -> None:
-    """Count the syncs of each scenario by source line, stock beside patched."""
-    chosen = settings.project.pin(pin)
-    _warn_of_unsaved_work(settings.project, chosen)
-    measurements = release.count_syncs(settings.project, chosen, settings.index)
-    print(json.dumps(measurements.as_json(), indent=2) if as_json else report.syncs(measurements))
-
-
-@command("release")
+@command("release", "release", "release --pin all --platform all --out wheels")
 @any_pins
 @out_folder
+@_platform
 @force_flag
-def release_command(settings: Settings, pin: str, out: Path | None, force: bool) -> None:
-    """Apply, build and test. The wheel is delivered only if every check passes."""
-    project = settings.project
+@time_limit_option
+@build_options
+def release_command(
+    settings: Settings,
+    pin: str,
+    out: Path | None,
+    platform: str | None,
+    force: bool,
+    time_limit: int,
+    source_build: SourceBuild | None,
+) -> None:
+    """Apply, build and test. Only if all pass is the wheel delivered, with checksums, requirements and report.
+
+    Wheels for other platforms than this machine's go to untested/.
+    """
+    project, rig = settings.project, Rig(source_build=source_build, time_limit=time_limit)
+    out = out or project.home / "dist"
     for each in project.pins(pin):
-        result, wheel = release.release(project, each, settings.index, out or project.home / "dist", force=force)
-        print(f"{report.summary(result)}\n\n{wheel}", flush=True)
+        officials = _officials(each, platform, source_build)
+        result, delivery = release(project, each, settings.index, out, rig, force=force, officials=officials)
+        note("\n".join(f"Wrote {path}" for path in delivery.records))
+        print(f"{report.summary(result, delivery.untested)}\n\n{delivery.wheel}", flush=True)
+
+
+@command("verify", "verify dist/vllm-0.11.0+patchset.*.whl")
+@click.argument("wheel", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--pin", metavar="PIN", help="A version or `tracking`.  [default: the wheel's version]")
+def verify_command(settings: Settings, wheel: Path, pin: str | None) -> None:
+    """Show that WHEEL is exactly the official wheel plus the series, or name each member that is not."""
+    verdict = verify(settings.project, wheel, settings.index, pin)
+    if verdict.differences:
+        print(*verdict.differences, sep="\n", flush=True)
+        raise CheckFailed(f"{wheel} is not {verdict.official.file} plus the series, which gives {verdict.expected}.")
+    print(report.verified(verdict))

@@ -3,20 +3,17 @@
 import bisect
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 from vllm_patchset.checks.budgets import Function, load_budgets
-from vllm_patchset.checks.lab import open_lab
 from vllm_patchset.checks.measurements import measure
 from vllm_patchset.checks.proofs import locate, run_model_tests
+from vllm_patchset.checks.rig import open_lab
 from vllm_patchset.checks.upstream_tests import run_upstream_tests
 from vllm_patchset.errors import BadInput, CheckFailed, TestsFailed
 from vllm_patchset.index import Index
 from vllm_patchset.project import Project
-from vllm_patchset.release import candidate_wheel
 from vllm_patchset.replay import Replay
-from vllm_patchset.tree import Tree
-from vllm_patchset.upstream import UPSTREAM_REF
+from vllm_patchset.wheel.candidate import candidate_wheel
 
 
 def _failures(project: Project, series: Replay, index: Index) -> set[str]:
@@ -24,7 +21,7 @@ def _failures(project: Project, series: Replay, index: Index) -> set[str]:
     found: set[str] = set()
     budgets = load_budgets(series.pin.folder)
     try:
-        with candidate_wheel(series, index) as wheel, open_lab(project, series, wheel, index) as lab:
+        with candidate_wheel(project, series, index) as wheel, open_lab(project, series, wheel, index) as lab:
             for scenario in measure(lab).scenarios:
                 stock, patched = (
                     {Function(site.file, site.function) for site in side.sites}
@@ -34,7 +31,7 @@ def _failures(project: Project, series: Replay, index: Index) -> set[str]:
                 found.update(f"a new sync in {function.name} ({function.file})" for function in new)
             stages: tuple[Callable[[], object], ...] = (
                 lambda: run_model_tests(lab),
-                lambda: run_upstream_tests(lab, index),
+                lambda: run_upstream_tests(lab),
             )
             for stage in stages:
                 try:
@@ -46,19 +43,12 @@ def _failures(project: Project, series: Replay, index: Index) -> set[str]:
     return found
 
 
-def _start_of(series: Replay, length: int) -> Replay:
-    tree = Tree(series.upstream, UPSTREAM_REF)
-    for step in series.steps[:length]:
-        tree.update(step.changes)
-    return replace(series, steps=series.steps[:length], tree=tree)
-
-
 def blame(project: Project, series: Replay, index: Index) -> dict[str, list[str]]:
     """The failures by the patch with which they begin. Those that stock has too are under ""."""
 
     @functools.cache
     def failures(length: int) -> set[str]:
-        return _failures(project, _start_of(series, length), index)
+        return _failures(project, series.start(length), index)
 
     patches = [step.patch for step in series.steps]
     owners = {locate(project, patch, proof): patch.name for patch in patches for proof in patch.message.proofs}

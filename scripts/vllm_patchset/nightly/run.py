@@ -6,8 +6,9 @@ from collections.abc import Collection
 from packaging.version import Version
 
 from vllm_patchset import environment
-from vllm_patchset.checks.lab import STOCK, open_lab
+from vllm_patchset.checks.lab import STOCK
 from vllm_patchset.checks.proofs import outcomes_on_stock
+from vllm_patchset.checks.rig import open_lab
 from vllm_patchset.errors import BadInput, CheckFailed, MachineError
 from vllm_patchset.index import Index
 from vllm_patchset.new_pin import latest_release, write_empty_pin
@@ -18,9 +19,11 @@ from vllm_patchset.pin import Pin
 from vllm_patchset.project import Project
 from vllm_patchset.rebase import run as rebase
 from vllm_patchset.rebase.state import Outcome
-from vllm_patchset.rebase.target import GitTarget
+from vllm_patchset.rebase.target import successor
 from vllm_patchset.release import test_series
+from vllm_patchset.remote import GitTarget
 from vllm_patchset.replay import replay
+from vllm_patchset.requirements import lock
 from vllm_patchset.series import read_series
 
 
@@ -89,7 +92,7 @@ def _test(scratch: Project, report: Report, index: Index, *, is_whole: bool) -> 
 
 
 def _locked_environment(new: Pin, index: Index) -> bytes:
-    locked = environment.lock(new, index).read_bytes()
+    locked = lock(new, index).read_bytes()
     environment.interpreter(new, index)
     return locked
 
@@ -105,7 +108,7 @@ def nightly(project: Project, index: Index, version: str | None = None) -> Repor
         raise BadInput(f"{project.patches / latest} exists already. Make it `tracking` in pins.toml, or remove it.")
     scratch = _scratch_copy(project)
     old = scratch.pin(source)
-    new = rebase.successor(scratch, old, latest, index)
+    new = successor(scratch, old, latest, index)
     write_empty_pin(new)
     try:
         locked = _locked_environment(new, index)

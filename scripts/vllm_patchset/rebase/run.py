@@ -1,45 +1,33 @@
 """A rebase from start to finish. The old pin is only ever read."""
 
+import filecmp
 import hashlib
 import shutil
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
-from vllm_patchset.checkout import SAVED_REF, as_commit, mark_saved, new_repository, set_head, unsaved_work
+from vllm_patchset.checkout import as_commit, mark_saved, new_repository, set_head
 from vllm_patchset.errors import BadInput
 from vllm_patchset.export import series_of
-from vllm_patchset.files import staged
 from vllm_patchset.git import Repository
 from vllm_patchset.history import Entry, entries
 from vllm_patchset.index import Index
-from vllm_patchset.new_pin import describe_release, latest_release
-from vllm_patchset.pin import Pin, is_version, load_pin, render_pin
+from vllm_patchset.pin import Pin, render_pin
 from vllm_patchset.progress import step
 from vllm_patchset.project import Project
 from vllm_patchset.rebase import conflict
 from vllm_patchset.rebase.pick import Picked, Picker
 from vllm_patchset.rebase.state import Outcome, State, load, save, state_path
-from vllm_patchset.rebase.target import GitTarget, parse_git_target
+from vllm_patchset.remote import GitTarget
 from vllm_patchset.replay import Replay, replay
 from vllm_patchset.series import write_series
+from vllm_patchset.storage import discard, staged, temporary_folder
 from vllm_patchset.tree import Changes, Commit, write_commits
+from vllm_patchset.unsaved import DISPOSABLE, SAVED_REF, require_saved
 from vllm_patchset.upstream import UPSTREAM_REF, upstream_repository
 
 _OLD_UPSTREAM, _OLD_SERIES = "refs/patchset/old-upstream", "refs/patchset/old-series"
 _CARRIED = "refs/patchset/carried"
-
-
-def successor(project: Project, pin: Pin, version: str, index: Index) -> Pin:
-    """The pin that `pin` becomes on another release."""
-    release = describe_release(project, version, index)
-    return replace(release, requirements=tuple(dict.fromkeys((*pin.requirements, *release.requirements))))
-
-
-def resolve_target(project: Project, pin: Pin, onto: str, ref: str | None, index: Index) -> Pin | GitTarget:
-    if ref or not (onto == "latest" or is_version(onto.removeprefix("v"))):
-        return parse_git_target(onto, ref)
-    return successor(project, pin, latest_release(index) if onto == "latest" else onto, index)
 
 
 def _prepare(path: Path, series: Replay, target: Pin | GitTarget, index: Index) -> str:
@@ -51,7 +39,10 @@ def _prepare(path: Path, series: Replay, target: Pin | GitTarget, index: Index) 
         target.fetch_into(repository, UPSTREAM_REF)
     else:
         repository.fetch(upstream_repository(target, index), UPSTREAM_REF, UPSTREAM_REF)
-    return repository.text("rev-parse", UPSTREAM_REF)
+    set_head(repository, head := repository.text("rev-parse", UPSTREAM_REF))
+    repository.run("update-ref", SAVED_REF, head)
+    (repository.git_dir / DISPOSABLE).touch()
+    return head
 
 
 def _outcome(name: str, picked: Picked) -> Outcome:
@@ -71,16 +62,21 @@ def _commit(repository: Repository, state: State, entry: Entry, changes: Changes
 
 def _write_pin(project: Project, state: State, repository: Repository, text: str) -> None:
     old, new = project.patches / state.source, project.patches / state.onto
-    if new.exists():
-        raise BadInput(f"{new} has appeared since the rebase began. Move it away, then use --continue.")
-    with staged(new) as folder:
-        folder.mkdir()
+    with temporary_folder(project.patches) as scratch:
+        (folder := scratch / "partial").mkdir()
         (folder / "pin.toml").write_text(text, encoding="utf-8")
         for name in ("series", "budgets.toml"):  # Their comments and reasons carry over.
             if (old / name).exists():
                 shutil.copyfile(old / name, folder / name)
         write_series(folder, series_of(repository, folder))
-    mark_saved(repository, load_pin(new))
+        # The very same pin is there if a run was killed just after it had written it.
+        names = [path.name for path in folder.iterdir()]
+        if new.exists() and filecmp.cmpfiles(folder, new, names, shallow=False)[0] != names:
+            raise BadInput(f"{new} has appeared since the rebase began. Move it away, then use --continue.")
+        mark_saved(repository, folder)
+        (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
+        if not new.exists():
+            folder.rename(new)
     state.written = str(new)
 
 
@@ -98,6 +94,7 @@ def _advance(project: Project, state: State) -> State:
                 conflict.lay_out(repository, state.head, entry, picked)
                 state.stopped = True
                 save(project, state)
+                (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
                 return state
             if picked.changes and not picked.conflicts:
                 _commit(repository, state, entry, picked.changes)
@@ -106,6 +103,7 @@ def _advance(project: Project, state: State) -> State:
         _write_pin(project, state, repository, state.new_pin)
     elif not any(patch.settled == "resolved" for patch in state.patches):
         repository.run("update-ref", SAVED_REF, state.head)  # Nobody's work is in it, so it may be replaced.
+    (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
     state_path(project).unlink(missing_ok=True)
     return state
 
@@ -122,47 +120,53 @@ def start(
     without: Collection[str] = (),
 ) -> State:
     """Carry `pin`'s series, `without` the named patches. A release becomes a new pin unless a conflict remains."""
-    if state_path(project).exists():
-        raise BadInput("A rebase is in progress. Finish it with `rebase --continue`, `--skip` or `--abort`.")
     new_pin = target if isinstance(target, Pin) and not dry_run else None
     onto = target.version if isinstance(target, Pin) else str(target)
-    if new_pin:
-        project.require_writable()
-        if new_pin.folder.exists():
-            raise BadInput(f"{new_pin.folder} exists already. Remove it, or only try the rebase with --dry-run.")
     label = onto if isinstance(target, Pin) else "git-" + hashlib.sha256(onto.encode()).hexdigest()[:8]
     path = project.work / (label if new_pin else f"onto-{label}")
-    if not force and (work := unsaved_work(path)):
-        raise BadInput(f"{path} has {work}. Save that work, or pass --force to discard it.")
-    series = replay(pin, index)
-    with staged(path) as partial:
-        head = _prepare(partial, series, target, index)
-        set_head(Repository(partial), head)
-        Repository(partial).run("update-ref", SAVED_REF, head)
-        shutil.rmtree(path, ignore_errors=True)
-    text = render_pin(new_pin).decode() if new_pin else None
-    return _advance(project, State(pin.version, onto, str(path), head, text, keep_going, sorted(without)))
+    with project.exclusively():
+        if state_path(project).exists():
+            raise BadInput("A rebase is in progress. Finish it with `rebase --continue`, `--skip` or `--abort`.")
+        if new_pin:
+            project.require_writable()
+            if new_pin.folder.exists():
+                raise BadInput(f"{new_pin.folder} exists already. Remove it, or only try the rebase with --dry-run.")
+        if not force:
+            require_saved(path)
+        series = replay(pin, index)
+        with staged(path) as partial:
+            head = _prepare(partial, series, target, index)
+        text = render_pin(new_pin).decode() if new_pin else None
+        with Repository(path).updating():
+            return _advance(project, State(pin.version, onto, str(path), head, text, keep_going, sorted(without)))
+
+
+def _settle(repository: Repository, state: State, *, skip: bool) -> None:
+    outcome = state.patches[-1]
+    if skip:
+        outcome.settled, outcome.detail = "skipped", f"left out with --skip\n{outcome.detail}"
+    else:
+        entry = entries(repository, _OLD_UPSTREAM, _OLD_SERIES)[len(state.patches) - 1]
+        _commit(repository, state, entry, conflict.resolution(repository, state.head))
+        outcome.status, outcome.settled, outcome.detail = "clean", "resolved", "its conflict was resolved"
 
 
 def resume(project: Project, *, skip: bool = False, keep_going: bool = False) -> State:
     """Take the person's resolution, or with `skip` drop the patch, and go on."""
-    state = load(project)
-    repository = Repository(Path(state.checkout))
-    if not repository.git_dir.is_dir():
-        raise BadInput(f"The rebase's checkout {state.checkout} is gone. Use `rebase --abort` and start again.")
-    if state.stopped:
-        outcome = state.patches[-1]
-        if skip:
-            outcome.settled, outcome.detail = "skipped", f"left out with --skip\n{outcome.detail}"
-        else:
-            entry = entries(repository, _OLD_UPSTREAM, _OLD_SERIES)[len(state.patches) - 1]
-            _commit(repository, state, entry, conflict.resolution(repository, state.head))
-            outcome.status, outcome.settled, outcome.detail = "clean", "resolved", "its conflict was resolved"
-    state.stopped, state.keep_going = False, keep_going
-    save(project, state)
-    return _advance(project, state)
+    with project.exclusively():
+        state = load(project)
+        repository = Repository(Path(state.checkout))
+        if not repository.git_dir.is_dir():
+            raise BadInput(f"The rebase's checkout {state.checkout} is gone. Use `rebase --abort` and start again.")
+        with repository.updating():
+            if state.stopped:
+                _settle(repository, state, skip=skip)
+            state.stopped, state.keep_going = False, keep_going
+            save(project, state)
+            return _advance(project, state)
 
 
 def abort(project: Project) -> None:
-    shutil.rmtree(load(project).checkout, ignore_errors=True)
-    state_path(project).unlink()
+    with project.exclusively():
+        discard(Path(load(project).checkout))
+        state_path(project).unlink()

@@ -1,1 +1,1 @@
-"""The patched wheel: the official one with the patched files swapped in."""
+"""The patched wheel: the official one with the patched files swapped in, or a build from source."""

@@ -1,7 +1,7 @@
 """Which of a series' changes reach the wheel, and which rule out repacking it."""
 
+from collections.abc import Callable
 from pathlib import PurePosixPath
-from zipfile import ZipFile
 
 from vllm_patchset.errors import BadInput
 from vllm_patchset.replay import Replay
@@ -17,7 +17,7 @@ def _is_inert(path: PurePosixPath) -> bool:
     return path.parts[0] in _NEVER_BUILT or (path.parts[0] != "vllm" and path.suffix == ".md")
 
 
-def _objection(path: str, before: File | None, after: File | None, shipped: bytes | None) -> str | None:
+def _objection(path: str, before: File | None, after: File | None, shipped: File | None) -> str | None:
     if PurePosixPath(path).suffix in _COMPILED or not path.startswith("vllm/"):
         return "is compiled code or steers the build"
     if path == VERSION_FILE:
@@ -26,27 +26,27 @@ def _objection(path: str, before: File | None, after: File | None, shipped: byte
         return "is a symlink, which a wheel cannot hold"
     if before and shipped is None:
         return "is not in the official wheel"
-    if shipped != (before and before.data):
+    if (shipped and shipped.data) != (before and before.data):
         return "differs between the sdist and the official wheel"
     return None
 
 
-def shipped_changes(series: Replay, official: ZipFile) -> dict[str, File | None]:
-    """The members to replace, add or (None) remove. Changes to tests, docs and the like are left out."""
-    members = set(official.namelist())
-    changes, problems = {}, []
-    for path, after in series.tree.changes().items():
-        if _is_inert(PurePosixPath(path)):
-            continue
-        shipped = official.read(path) if path in members else None
-        if objection := _objection(path, series.tree.original(path), after, shipped):
+def built_changes(series: Replay) -> dict[str, File | None]:
+    """What the series changes, leaving out tests, docs and the like."""
+    return {path: file for path, file in series.tree.changes().items() if not _is_inert(PurePosixPath(path))}
+
+
+def swappable_changes(series: Replay, shipped: Callable[[str], File | None]) -> dict[str, File | None]:
+    """The same, checked to be files that the official build ships just as the source has them."""
+    changes, problems = built_changes(series), []
+    for path, after in changes.items():
+        if objection := _objection(path, series.tree.original(path), after, shipped(path)):
             patches = ", ".join(step.patch.name for step in series.steps if path in step.changes)
             problems.append(f"  {path} {objection} (changed by {patches})")
-        changes[path] = after
     if problems:
         raise BadInput(
             "The series changes files that cannot be swapped into the official wheel:\n"
             + "\n".join(problems)
-            + "\nThat takes a build from source, which this release cannot make. Take the change out of the series."
+            + "\nBuild with --from-source, or take the change out of the series."
         )
     return changes

@@ -7,27 +7,27 @@ import io
 import json
 import re
 from collections.abc import Mapping
-from zipfile import ZipFile
 
 from packaging.version import Version
 
-from vllm_patchset.pin import Artifact, Pin
+from vllm_patchset.pin import Pin
 from vllm_patchset.tree import Changes, File
 
-WHEEL_FORMAT = 1
-"""Raise this whenever the same inputs would give other bytes."""
+WHEEL_FORMAT = 2
+"""Raise this whenever the same inputs would give other bytes. `verify` must still know the earlier ones."""
 
 
-def _sha256(data: bytes | None) -> str | None:
-    return None if data is None else hashlib.sha256(data).hexdigest()
+def sha256(file: File | None) -> str | None:
+    return hashlib.sha256(file.data).hexdigest() if file else None
 
 
-def local_version(pin: Pin, changes: Changes) -> str:
-    """`<upstream>+patchset.<revision>.g<digest of all that decides the contents>`."""
+def local_version(pin: Pin, changes: Changes, wheel_format: int = WHEEL_FORMAT, target: str | None = None) -> str:
+    """`<upstream>+patchset.<revision>.g<digest of all that decides the contents>`; `target` is a source build's."""
     inputs = [
-        WHEEL_FORMAT,
-        sorted(artifact.sha256 for artifact in (pin.sdist, *pin.wheels)),
-        [[path, file and file.mode, _sha256(file.data if file else None)] for path, file in sorted(changes.items())],
+        wheel_format,
+        sorted([pin.source_id, *(wheel.sha256 for wheel in pin.wheels)]),
+        [[path, file and file.mode, sha256(file)] for path, file in sorted(changes.items())],
+        *([target] if target else []),
     ]
     digest = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
     return f"{Version(pin.version).public}+patchset.{pin.revision}.g{digest[:8]}"
@@ -42,26 +42,6 @@ def restamp_module(source: bytes, version: str) -> bytes:
     local = version.partition("+")[2]
     text = re.sub(r"""(?m)^((?:(?:__version__|version) = )+)['"].*""", rf"\1{version!r}", source.decode())
     return re.sub(r"(?m)^((?:(?:__version_tuple__|version_tuple) = )+\(.*?),?\)", rf"\1, {local!r})", text).encode()
-
-
-def provenance(pin: Pin, wheel: Artifact, official: ZipFile, version: str, changes: Changes) -> bytes:
-    """`patchset.json`: the official wheel, and each file that differs from it."""
-    members = set(official.namelist())
-    record = {
-        "format": WHEEL_FORMAT,
-        "version": version,
-        "revision": pin.revision,
-        "upstream": {"version": pin.version, "wheel": vars(wheel), "sdist": vars(pin.sdist)},
-        "files": [
-            {
-                "path": path,
-                "official_sha256": _sha256(official.read(path) if path in members else None),
-                "patched_sha256": _sha256(file.data if file else None),
-            }
-            for path, file in sorted(changes.items())
-        ],
-    }
-    return json.dumps(record, indent=2).encode() + b"\n"
 
 
 def rewrite_record(official: bytes, dropped: set[str], added: Mapping[str, File], own_path: str) -> bytes:

@@ -1,4 +1,7 @@
-"""`python -m modelcheck.measure OUT.json`: run every scenario, and record its syncs and its answers."""
+"""`python -m modelcheck.measure OUT.json [MEDIA...]`: run every scenario, and record its syncs.
+
+Each MEDIA also records its answers: to its "own" pictures, or as a control to "other_media".
+"""
 
 import json
 import sys
@@ -7,6 +10,7 @@ from pathlib import Path
 
 import synccount
 from modelcheck.adapters import adapter
+from modelcheck.device import DEVICE
 from modelcheck.engine import engine_for
 from modelcheck.scenarios import SCENARIOS, Scenario
 from modelcheck.watch import watch
@@ -36,21 +40,20 @@ def _count(device: synccount.Device, scenario: Scenario) -> dict:
     }
 
 
-def main(out: Path) -> None:
+def _answers(scenario: Scenario, media: str) -> list[dict]:
+    requests = [request if media == "own" else request.with_other_media() for request in scenario.requests]
+    return list(map(asdict, engine_for(scenario.setup).generate(*requests, logprobs=True)))
+
+
+def main(out: Path, media: list[str]) -> None:
     counts, answers = {}, {}
     chosen = adapter()
-    with synccount.open_device("simulated") as device:
+    with synccount.open_device(DEVICE) as device:
         for number, scenario in enumerate(SCENARIOS, 1):
             print(f"scenario {number} of {len(SCENARIOS)}: {scenario.name}")
             if scenario.counted:
                 counts[scenario.name] = _count(device, scenario)
-            found = engine_for(scenario.setup).generate(*scenario.requests, logprobs=True)
-            others = [request.with_other_media() for request in scenario.requests]
-            control = engine_for(scenario.setup).generate(*others, logprobs=True)
-            answers[scenario.name] = {
-                "own": list(map(asdict, found)),
-                "other_media": list(map(asdict, control)),
-            }
+            answers[scenario.name] = {each: _answers(scenario, each) for each in media}
     about = {
         "device": device.name,
         "torch": device.torch,
@@ -61,4 +64,4 @@ def main(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

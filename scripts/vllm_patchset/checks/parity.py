@@ -1,0 +1,107 @@
+"""Does the user's own model answer the same on both builds?"""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vllm_patchset.checks import users_model
+from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
+from vllm_patchset.errors import BadInput, CheckFailed
+from vllm_patchset.files import read_text
+
+# Logits reach 16 to 32, where bf16 has steps of 1/8 and fp16 of 1/64. Four steps are allowed.
+TOLERANCES = {"bfloat16": 0.5, "float16": 0.0625, "float32": 1e-3}
+_PICTURES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+_QUESTION = "Describe this picture."
+
+
+@dataclass(frozen=True)
+class Answer:
+    prompt_tokens: Sequence[int]
+    tokens: Sequence[int]
+    logprobs: Sequence[Mapping[str, float]]
+    """For each new token, those of the likeliest few, by token id."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    question: str
+    stock: Answer
+    patched: Answer
+    distance: float
+
+
+@dataclass(frozen=True)
+class Parity:
+    model: str
+    label: str
+    dtype: str
+    tolerance: float
+    prompts: tuple[Comparison, ...]
+
+    @property
+    def differing(self) -> list[Comparison]:
+        return [prompt for prompt in self.prompts if prompt.distance > self.tolerance]
+
+
+def distance(stock: Answer, patched: Answer) -> float:
+    """The largest gap in log-probability, up to the first token that differs; after it the contexts do too.
+
+    A token that only one side lists is at most as likely on the other as the last that is listed there.
+    """
+    if stock.prompt_tokens != patched.prompt_tokens or not (stock.tokens and patched.tokens):
+        return math.inf
+    gaps = []
+    for position, (one, other) in enumerate(zip(stock.logprobs, patched.logprobs, strict=False)):
+        if any(map(math.isnan, (*one.values(), *other.values()))):
+            return math.inf
+        for own, theirs in ((one, other), (other, one)):
+            least = min(theirs.values())
+            gaps += [value - theirs.get(token, least) for token, value in own.items() if value != -math.inf]
+        if stock.tokens[position] != patched.tokens[position]:
+            return max(gaps)
+    return max(gaps) if len(stock.tokens) == len(patched.tokens) else math.inf
+
+
+def read_prompts(folder: Path) -> list[dict[str, Any]]:
+    """One prompt for each picture below `folder`, which asks what NAME.txt beside it says; and one with two."""
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and not path.name.startswith("."))
+    if not (pictures := [path for path in files if path.suffix.lower() in _PICTURES]):
+        raise BadInput(f"{folder} holds no picture ({' '.join(_PICTURES)}).")
+    prompts = []
+    for picture in pictures:
+        question = read_text(text).strip() if (text := picture.with_suffix(".txt")).is_file() else _QUESTION
+        prompts.append({"name": str(picture.relative_to(folder)), "question": question, "images": [str(picture)]})
+    if len(pictures) > 1:
+        name = " + ".join(str(prompt["name"]) for prompt in prompts[:2])
+        prompts.append({"name": name, "question": "Compare these pictures.", "images": list(map(str, pictures[:2]))})
+    return prompts
+
+
+def compare_on(
+    lab: Lab, name: str, prompts: list[dict[str, Any]] | None, options: Mapping[str, Any], tolerance: float | None
+) -> Parity:
+    """`options` go to `vllm.LLM`. Without `prompts`, generated pictures are used."""
+    lab, model = users_model.prepare(lab, name)
+    job = lab.scratch / "job.json"
+    job.write_text(json.dumps({"model": model, "prompts": prompts, "options": options, "native": lab.is_native}))
+    results = {}
+    for build in (STOCK, PATCHED):  # In turn: each may take the whole GPU.
+        out = lab.scratch / f"answers-{build}.json"
+        command = {build: ["-m", "modelcheck.answers", str(job), str(out)]}
+        if (run := lab.run(f"Running {name} on {build} vLLM", "answers", command)[build]).exit_code:
+            if build == STOCK:
+                raise BadInput(f"Stock vLLM cannot run {name} on these inputs, so nothing was compared.\n{run.tail()}")
+            raise CheckFailed(f"{name} runs on stock vLLM, and not on the patched one.\n{run.tail()}")
+        results[build] = json.loads(out.read_text())
+    comparisons = []
+    for stock, patched in zip(results[STOCK]["prompts"], results[PATCHED]["prompts"], strict=True):
+        answers = Answer(**stock["answer"]), Answer(**patched["answer"])
+        comparisons.append(Comparison(stock["name"], stock["question"], *answers, distance(*answers)))
+    dtype = results[STOCK]["dtype"]
+    return Parity(name, lab.label, dtype, TOLERANCES[dtype] if tolerance is None else tolerance, tuple(comparisons))

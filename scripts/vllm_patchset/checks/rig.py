@@ -1,0 +1,113 @@
+"""Setting a lab up: which interpreter and device, and where the two builds come from."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import synccount
+from vllm_patchset import cache, environment
+from vllm_patchset.checks import plain_tree
+from vllm_patchset.checks.lab import PATCHED, STOCK, TIME_LIMIT_SECONDS, Lab
+from vllm_patchset.errors import BadInput, MachineError
+from vllm_patchset.index import Index
+from vllm_patchset.pin import Pin
+from vllm_patchset.project import Project
+from vllm_patchset.replay import Replay, replay
+from vllm_patchset.wheel.candidate import candidate_wheel, stock_folder
+from vllm_patchset.wheel.source import SourceBuild
+
+_ASK_TORCH = "import json, torch; print(json.dumps([torch.__version__, torch.cuda.is_available()]))"
+
+
+@dataclass(frozen=True)
+class Rig:
+    """The defaults are the release gate: the pin's own environment and wheels, on the simulated device."""
+
+    device: str = "simulated"
+    """Or "cuda", or "auto" for a GPU if there is one."""
+    python: Path | None = None
+    tree: Path | None = None
+    """A plain folder with stock vLLM in it, in place of the wheels."""
+    source_build: SourceBuild | None = None
+    time_limit: float = TIME_LIMIT_SECONDS
+
+
+def _device(python: Path, wanted: str) -> str:
+    if wanted not in ("auto", "cuda"):
+        return wanted
+    done = subprocess.run([python, "-c", _ASK_TORCH], cwd="/", capture_output=True, text=True)
+    version, has_gpu = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else (None, False)
+    if wanted == "cuda" and not has_gpu:
+        found = f"torch {version} sees none" if version else f"{python} cannot import torch"
+        raise MachineError(f"--device cuda needs a GPU, and {found}. Leave the option out to run without one.")
+    return "cuda" if has_gpu else "simulated"
+
+
+def link_libraries(project: Project, folder: Path) -> None:
+    """Put just what the checks import on the path; the tool's own site-packages would shadow the pin's."""
+    folder.mkdir()
+    outcomes = Path(__file__).with_name("patchset_outcomes.py")
+    for source in (Path(synccount.__file__).parent, project.model_tests / "modelcheck", outcomes):
+        (folder / source.name).symlink_to(source)
+
+
+@contextmanager
+def _scratch(project: Project) -> Iterator[Path]:
+    with cache.scratch() as scratch:
+        link_libraries(project, scratch / "lib")
+        for build in (STOCK, PATCHED):
+            (scratch / build).mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(cache.root() / "bytecode" / scratch.relative_to(scratch.anchor), ignore_errors=True)
+
+
+def _interpreter(pin: Pin, index: Index, rig: Rig) -> tuple[Path, str]:
+    python = rig.python or environment.interpreter(pin, index)
+    return python, _device(python, rig.device)
+
+
+def calibrate(project: Project, pin: Pin, index: Index) -> int:
+    """`python -m synccount calibrate` with the pin's torch. Returns its exit code."""
+    python = environment.interpreter(pin, index)
+    with _scratch(project) as scratch:
+        return subprocess.run([python, "-E", "-B", "-m", "synccount", "calibrate"], cwd=scratch / "lib").returncode
+
+
+@contextmanager
+def open_lab(project: Project, series: Replay, wheel: Path | None, index: Index, rig: Rig = Rig()) -> Iterator[Lab]:
+    """Install stock vLLM, and `wheel` if there is one."""
+    python, device = _interpreter(series.pin, index, rig)
+    folders = {STOCK: stock_folder(project, series, python, index, rig.source_build)}
+    with _scratch(project) as scratch:
+        if wheel:
+            folders[PATCHED] = scratch / "installed"
+            environment.install_wheel(wheel, python, folders[PATCHED], index)
+        versions = {build: next(folder.glob("vllm-*.dist-info")).stem[5:] for build, folder in folders.items()}
+        yield Lab(project, series, python, folders, versions, scratch, device, rig.time_limit)
+
+
+@contextmanager
+def lab_for(project: Project, pin: Pin, index: Index, rig: Rig) -> Iterator[Lab]:
+    """A lab with stock vLLM and the pin's series on top of it."""
+    if rig.tree is None:
+        series = replay(pin, index)
+        with (
+            candidate_wheel(project, series, index, rig.source_build) as wheel,
+            open_lab(project, series, wheel, index, rig) as lab,
+        ):
+            yield lab
+        return
+    if rig.source_build:
+        raise BadInput("--source runs a tree as it is, and does not go with --from-source.")
+    with _scratch(project) as scratch:
+        series = plain_tree.replay_in(rig.tree, pin, scratch / "upstream.git")
+        python, device = _interpreter(pin, index, rig)
+        folders = {build: scratch / f"{build}-tree" for build in (STOCK, PATCHED)}
+        versions = plain_tree.install(rig.tree, series, folders)
+        yield Lab(project, series, python, folders, versions, scratch, device, rig.time_limit)
