@@ -35,8 +35,18 @@ chosen_index() {
 
 command -v git >/dev/null || give_up "git is not installed. Install git 2.32 or later."
 
+# A repository that `vllm-patchset init` started has no copy of the tool, and says in tool.txt where it comes from.
+if [[ -e $root/scripts/tool.txt ]]; then
+    grep -qv '^\s*\(#\|$\)' "$root/scripts/tool.txt" || give_up "Put vllm-patchset's git URL or wheel in scripts/tool.txt."
+    inputs=("$root/scripts/tool.txt")
+    wanted=(--requirement scripts/tool.txt)
+else
+    inputs=("$root/pyproject.toml" "$root/scripts/constraints.txt")
+    wanted=(--constraint scripts/constraints.txt --editable ".$extras")
+fi
+
 # A stamp names what was installed and where, so a moved clone or a changed dependency sets up again.
-stamp=$venv/.ready-$({ echo "$root"; cat "$root/pyproject.toml" "$root/scripts/constraints.txt"; } | git hash-object --stdin)
+stamp=$venv/.ready-$({ echo "$root"; cat "${inputs[@]}"; } | git hash-object --stdin)
 if [[ ! -x $venv/bin/python || ! ( -e $stamp$extras || -e "${stamp}[dev]" ) ]]; then
     echo "==> Setting up $venv" >&2
     python=$(find_python) || give_up "Python 3.11 or later is needed. Put it on PATH, or name it in \$PYTHON."
@@ -47,8 +57,7 @@ if [[ ! -x $venv/bin/python || ! ( -e $stamp$extras || -e "${stamp}[dev]" ) ]]; 
         cd "$root"
         index=$(chosen_index "$@")
         [[ -z $index ]] || export PIP_INDEX_URL=$index
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-            --constraint scripts/constraints.txt --editable ".$extras" >&2
+        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "${wanted[@]}" >&2
     ) || give_up "pip could not install the tool's dependencies. Check the package index and run this again."
     "$venv/bin/python" -m compileall -q "$root/scripts" >&2  # Even where Python is told not to write bytecode.
     touch "$stamp$extras"

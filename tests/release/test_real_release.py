@@ -1,84 +1,152 @@
+"""Both pins' releases, made by the tool as it is after an installation outside this checkout."""
+
+import json
+import os
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from real_tool import commit_all, run, tool
+from vllm_patchset import cache
+from vllm_patchset.environment import interpreter
 from vllm_patchset.index import Index
 from vllm_patchset.series import read_names
+from vllm_patchset.uv_tool import run_uv
+
+OWN_PATCH = """\
+Add a greeting
+
+A patch of one's own.
+
+Upstream-Status: Inappropriate it is a test
+Proof: proofs/test_greeting.py::test_greeting
+"""
+OWN_PROOF = """
+import importlib.util
+
+def test_greeting(device):
+    assert importlib.util.find_spec("vllm.greeting")
+    assert importlib.import_module("vllm.greeting").TEXT == "hello"
+"""
 
 
-def tool(root, *args):
-    return subprocess.run([sys.executable, "-m", "vllm_patchset", "-C", root, *args], capture_output=True, text=True)
+@pytest.fixture
+def clone(project, tmp_path):
+    """A repository with the files of this one, committed or not."""
+    listing = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", folder=project.root).out
+    for name in filter(lambda name: (project.root / name).is_file(), listing.split("\0")):
+        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(project.root / name, tmp_path / "clone" / name)
+    run("git", "init", folder=tmp_path / "clone")
+    commit_all(tmp_path / "clone", "All")
+    return tmp_path / "clone"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "an émpty folder").mkdir()
+    yield tmp_path / "an émpty folder"
+    shutil.rmtree(tmp_path / "an émpty folder/dist", ignore_errors=True)
+
+
+def install(project, source, target):
+    run_uv(Index(), "venv", "--python", sys.executable, target)
+    limits = project.root / "scripts/constraints.txt"
+    run_uv(Index(), "pip", "install", "--python", target / "bin/python", "--constraints", limits, source)
+    return target / "bin/vllm-patchset"
+
+
+def build_tool_wheel(clone):
+    run_uv(Index(), "build", "--wheel", "--python", sys.executable, clone)
+    return next(clone.glob("dist/*.whl"))
 
 
 def table_rows(markdown):
     return re.findall(r"^\| `(\S+)` \| (\d+) \| (\d+) \|$", markdown, re.MULTILINE)
 
 
-def documented_pins(project):
-    """The sections of docs/patches.md, by vLLM version."""
+def check_docs(project, pin, summary):
+    measured = re.findall(r"^(\S+) +(\d+) +(\d+)$", summary, re.MULTILINE)
     sections = re.split(r"^## ", (project.root / "docs/patches.md").read_text(), flags=re.MULTILINE)
-    found = {section.split()[1]: section for section in sections if section.startswith("vLLM ")}
-    assert project.roles()["default"] in found
-    return found
-
-
-@pytest.fixture
-def copy(project, tmp_path):
-    """The series in a folder of its own, so that nobody's checkout is touched."""
-    shutil.copytree(project.patches, tmp_path / "patches")
-    yield tmp_path
-    shutil.rmtree(tmp_path / "dist", ignore_errors=True)
-
-
-def test_release(project, copy, pin):
-    done = tool(copy, "release", "--pin", pin.version)
-    assert done.returncode == 0, done.stderr
-    wheel = Path(done.stdout.splitlines()[-1])
-    assert list((copy / "dist").iterdir()) == [wheel]
-    assert "0 that no test runs" in done.stdout
-    assert "has no proof" not in done.stdout
-    assert "fail on stock too" not in done.stdout
-    assert (
-        wheel.read_bytes()
-        == Path(tool(copy, "build", "--pin", pin.version, "--out", copy / "dist/2").stdout.strip()).read_bytes()
-    )
-
-    with zipfile.ZipFile(wheel) as ours, zipfile.ZipFile(Index().fetch(pin.wheel_for_this_machine())) as theirs:
-        members = [
-            {(info.filename, info.CRC, info.compress_size) for info in each.infolist()} for each in (ours, theirs)
-        ]
-    changed = {name for name, _, _ in members[0] ^ members[1] if ".dist-info/" not in name}
-    patched = subprocess.check_output(["git", "diff", "--name-only", "upstream"], cwd=copy / ".work" / pin.version)
-    assert changed == {*patched.decode().split(), "vllm/_version.py"}
-
-    measured = re.findall(r"^(\S+) +(\d+) +(\d+)$", done.stdout, re.MULTILINE)
+    section = next((section for section in sections if section.startswith(f"vLLM {pin.version}\n")), None)
     if pin.version == project.roles()["default"]:
         assert table_rows((project.root / "README.md").read_text()) == measured
-    # A pin that the nightly has just made has no section yet.
-    if section := documented_pins(project).get(pin.version):
-        assert table_rows(section) == measured
-        assert set(re.findall(r"`(\S+)`: (\d+) to (\d+)", section)) <= set(measured)
-        assert {
-            name for name in read_names(pin.folder) if f"| `{name.removesuffix('.patch')}` |" not in section
-        } == set()
+    elif section is None:  # A pin that the nightly has just made has no section yet.
+        return
+    assert table_rows(section) == measured
+    assert set(re.findall(r"`(\S+)`: (\d+) to (\d+)", section)) <= set(measured)
+    assert [name for name in read_names(pin.folder) if f"| `{name.removesuffix('.patch')}` |" not in section] == []
 
 
-def test_a_planted_sync_stops_the_release(copy):
-    file = Path(tool(copy, "apply", "--pin", "0.11.0").stdout.strip(), "vllm/model_executor/models/qwen3_vl.py")
+def check_release(project, pin, command, folder):
+    result = run(command, "release", "--pin", pin.version, folder=folder)
+    wheel = result.path
+    assert list(folder.glob("dist/*.whl")) == [wheel]
+    assert "0 that no test runs" in result.out
+    assert "has no proof" not in result.out
+    assert "fail on stock too" not in result.out
+    assert "byte for byte" in run(command, "verify", wheel, folder=folder).out
+    run("sha256sum", "--check", "SHA256SUMS", folder=wheel.parent)
+    (requirements,) = wheel.parent.glob("requirements-*.txt")
+    assert not re.search(r"(?m)^(pytest|datasets)==", requirements.read_text())
+    options = ("--dry-run", "--require-hashes", "--target", folder / "site", "--python", interpreter(pin, Index()))
+    run_uv(Index(), "pip", "install", *options, "-r", requirements)  # It fails if a dependency is missing.
+
+    with zipfile.ZipFile(wheel) as ours, zipfile.ZipFile(Index().fetch(pin.wheel_for_this_machine())) as theirs:
+        members = [{(info.filename, info.CRC, info.compress_size) for info in one.infolist()} for one in (ours, theirs)]
+    changed = {name for name, _, _ in members[0] ^ members[1] if ".dist-info/" not in name}
+    patched = run("git", "diff", "--name-only", "upstream", folder=folder / ".work" / pin.version).out
+    assert changed == {*patched.split(), "vllm/_version.py"}
+    check_docs(project, pin, result.out)
+    return json.loads(next(wheel.parent.glob("report-*.json")).read_text())
+
+
+def test_from_a_wheel_the_bundled_series_is_released_in_an_empty_folder(project, clone, folder, tmp_path):
+    command = install(project, build_tool_wheel(clone), tmp_path / "töol venv")
+    shutil.rmtree(clone)
+    report = check_release(project, project.pin("default"), command, folder)
+    assert report["model_tests"]["proven"] == read_names(project.pin("default").folder)
+
+
+def test_from_a_git_url_init_starts_a_series_that_takes_a_new_patch(project, clone, folder, tmp_path):
+    command = install(project, f"vllm-patchset @ git+{clone.as_uri()}", tmp_path / "töol venv")
+    run(command, "init", folder=folder)
+    commit = run("git", "rev-parse", "HEAD", folder=clone).out
+    assert (folder / "scripts/tool.txt").read_text().endswith(f"git+{clone.as_uri()}@{commit}")
+    checkout = run(command, "apply", "--pin", "tracking", folder=folder).path
+    (checkout / "vllm/greeting.py").write_text('TEXT = "hello"\n')
+    commit_all(checkout, OWN_PATCH)
+    (folder / "proofs").mkdir()
+    (folder / "proofs/test_greeting.py").write_text(OWN_PROOF)
+    run(command, "export", "--pin", "tracking", folder=folder)
+    run(command, "lint", "--pin", "tracking", folder=folder)
+    report = check_release(project, project.pin("tracking"), command, folder)
+    assert report["model_tests"]["proven"][-1] == "add-a-greeting.patch"
+
+
+def test_the_installed_counter_and_its_plugin_need_only_torch(project, clone, folder):
+    run_uv(Index(), "pip", "install", "--no-deps", "-p", sys.executable, "-t", folder, build_tool_wheel(clone))
+    (folder / "test_mine.py").write_text(
+        "import torch\n"
+        "def test_mine(sync_log):\n    torch.ones(1, device='cuda').item()\n    assert sync_log.count == 1\n"
+    )
+    clean = [f"--unset={name}" for name in os.environ if name.startswith(("PYTHON", "PYTEST"))]
+    python = ("env", *clean, f"PYTHONPYCACHEPREFIX={cache.root() / 'bytecode'}", interpreter(project.pin(), Index()))
+    assert "1 passed" in run(*python, "-m", "pytest", "test_mine.py", folder=folder).out
+
+
+def test_a_planted_sync_stops_the_release(series_copy):
+    file = tool(series_copy, "apply", "--pin", "0.11.0").path / "vllm/model_executor/models/qwen3_vl.py"
     lines = file.read_text().splitlines(keepends=True)
     number = lines.index("        hidden_states = hidden_states + pos_embeds\n") + 1
     lines.insert(number - 1, "        pos_embeds.sum().item()\n")
     file.write_text("".join(lines))
-    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
-    subprocess.run(["git", *identity, "commit", "--no-verify", "-qam", "Plant a sync"], cwd=file.parent, check=True)
-    assert tool(copy, "export", "--pin", "0.11.0").returncode == 0
+    commit_all(file.parent, "Plant a sync")
+    tool(series_copy, "export", "--pin", "0.11.0")
 
-    done = tool(copy, "release", "--pin", "0.11.0")
-    assert done.returncode == 1, done.stderr
-    assert f"a new sync at vllm/model_executor/models/qwen3_vl.py:{number} in forward: 1 x item" in done.stderr
-    assert not (copy / "dist").exists()
+    error = tool(series_copy, "release", "--pin", "0.11.0", code=1).err
+    assert f"a new sync at vllm/model_executor/models/qwen3_vl.py:{number} in forward: 1 x item" in error
+    assert not (series_copy / "dist").exists()
