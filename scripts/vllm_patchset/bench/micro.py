@@ -1,0 +1,131 @@
+"""`bench micro`: each build has a process that holds the same inputs, and the two are timed in turn."""
+
+import json
+import math
+import select
+import statistics
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vllm_patchset.bench.intervals import Ratio, median_ratio
+from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
+from vllm_patchset.errors import BadInput, CheckFailed
+from vllm_patchset.index import Index
+from vllm_patchset.processes import Child, log_tail
+from vllm_patchset.progress import step
+from vllm_patchset.project import Project
+from vllm_patchset.tree import Tree
+from vllm_patchset.upstream import UPSTREAM_REF, upstream_repository
+
+_SAMPLE_SECONDS = 0.02
+_MARGIN = 0.05
+"""Two processes that run the same code stay some percent apart for their whole lives, which no sampling removes."""
+
+
+@dataclass(frozen=True)
+class Side:
+    seconds: float
+    operations: int
+    syncs: int
+    peak_bytes: int
+    blocked_seconds: float | None
+    """On a GPU, how much longer the call holds the host when earlier work is queued."""
+
+
+@dataclass(frozen=True)
+class Case:
+    function: str
+    input: str
+    dtype: str
+    stock: Side
+    patched: Side
+    speedup: Ratio
+    """Stock's time over patched."""
+    verdict: str
+    relative_to: Mapping[str, Ratio]
+    """Patched time over that of other implementations."""
+
+
+@dataclass(frozen=True)
+class Micro:
+    pin: str
+    device: str
+    hardware: str
+    torch: str
+    rounds: int
+    against: str
+    queued_seconds: float | None
+    cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class _Worker:
+    """The other end is `modelcheck.micro`: one line of JSON each way."""
+
+    lab: Lab
+    build: str
+    child: Child
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        process = self.child.process
+        assert process.stdin
+        assert process.stdout
+        with suppress(BrokenPipeError):
+            process.stdin.write(json.dumps([method, *arguments]).encode() + b"\n")
+        if not select.select([process.stdout], [], [], self.lab.time_limit)[0]:
+            raise self.lab.out_of_time(f"The benchmark of {self.build} vLLM", self.child)
+        if not (line := process.stdout.readline()):
+            raise CheckFailed(f"The benchmark did not run on {self.build} vLLM.\n{log_tail(self.child.log)}")
+        return json.loads(line)
+
+
+def _time_case(stock: _Worker, patched: _Worker, number: int, about: Mapping[str, str], rounds: int) -> Case:
+    facts = [worker.ask("prepare", number) for worker in (stock, patched)]
+    entrants = [(stock, ""), (patched, ""), *((patched, name) for name in facts[1]["others"])]
+    calls = [math.ceil(_SAMPLE_SECONDS / worker.ask("time", name, 1)) for worker, name in entrants]
+    times: list[list[float]] = [[] for _ in entrants]
+    for turn in range(rounds):
+        # In both orders, so that none always finds the caches as the same other one left them.
+        for at, (worker, name) in sorted(enumerate(entrants), reverse=turn % 2 == 1, key=lambda entry: entry[0]):
+            times[at].append(worker.ask("time", name, calls[at]))
+
+    def ratio(top: int, bottom: int) -> Ratio:
+        return median_ratio([one / other for one, other in zip(times[top], times[bottom], strict=True)])
+
+    first, second = (Side(statistics.median(times[at]), **facts[at]["costs"]) for at in (0, 1))
+    others = {name: ratio(1, at) for at, (_, name) in enumerate(entrants) if name}
+    verdict = ratio(0, 1).verdict("faster", "slower", _MARGIN)
+    return Case(about["function"], about["input"], about["dtype"], first, second, ratio(0, 1), verdict, others)
+
+
+def triton_source(index: Index) -> bytes | None:
+    """The file in which a later release interpolates position embeddings with a Triton kernel."""
+    upstream = upstream_repository(Project.bundled().pin("0.35.0"), index)
+    file = Tree(upstream, UPSTREAM_REF).get("vllm/model_executor/models/qwen3_vl.py")
+    return file.data if file else None
+
+
+def bench_micro(lab: Lab, rounds: int, only: str = "", against: str = PATCHED, triton: bytes | None = None) -> Micro:
+    """`only` picks cases by a part of their name; `triton` is a later release's qwen3_vl.py, to time its kernel."""
+    lab = replace(lab, device="cuda" if lab.device == "cuda" else "cpu")
+    if triton:
+        (lab.scratch / "later_qwen3_vl.py").write_bytes(triton)
+    cases: list[Case] = []
+    with ExitStack() as stack:
+        first, second = (
+            _Worker(lab, build, stack.enter_context(lab.start(name, build, ["-m", "modelcheck.micro"], piped=True)))
+            for name, build in (("micro-a", STOCK), ("micro-b", against))
+        )
+        with step("Loading vLLM twice"):
+            about = first.ask("describe")
+            second.ask("describe")
+        names = [" ".join(case.values()) for case in about["cases"]]
+        if not (chosen := [number for number, name in enumerate(names) if only.lower() in name.lower()]):
+            raise BadInput(f"--only {only!r} matches no case. They are:\n" + "\n".join(f"  {name}" for name in names))
+        with step(f"Timing {len(chosen)} cases", lambda: f"{len(cases)} done"):
+            for number in chosen:
+                cases.append(_time_case(first, second, number, about["cases"][number], rounds))
+    version, queued = lab.series.pin.version, about["queued_seconds"]
+    return Micro(version, lab.device, about["hardware"], about["torch"], rounds, against, queued, tuple(cases))

@@ -1,0 +1,72 @@
+"""`bench serve`: the two builds' servers in turn, under the same requests."""
+
+from dataclasses import dataclass, replace
+
+from vllm_patchset.bench import datasets
+from vllm_patchset.bench.metrics import Metric, answered_everywhere, compare_runs
+from vllm_patchset.bench.servers import Workload, run_once
+from vllm_patchset.checks import users_model
+from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
+from vllm_patchset.errors import CheckFailed
+from vllm_patchset.redaction import redact
+
+
+@dataclass(frozen=True)
+class Failure:
+    run: int
+    build: str
+    request: int
+    error: str
+
+
+@dataclass(frozen=True)
+class Serving:
+    pin: str
+    device: str
+    label: str
+    model: str
+    dataset: str
+    requests: int
+    rate: float
+    order: tuple[str, ...]
+    """The build of each run."""
+    compared_requests: int
+    metrics: tuple[Metric, ...]
+    failures: tuple[Failure, ...]
+
+
+def bench_serve(lab: Lab, workload: Workload, rounds: int, against: str = PATCHED) -> Serving:
+    lab, model = users_model.prepare(lab, workload.model)
+    lab = replace(lab, uses_hub=lab.uses_hub or workload.dataset != datasets.GENERATED)
+    data = datasets.prepare(workload.dataset, lab.scratch / "pictures", workload.requests)
+    ready = replace(
+        workload,
+        model=model,
+        server_args=(*data.server_args, *workload.server_args),
+        client_args=(*data.client_args, *workload.client_args),
+    )
+    order, runs = (STOCK, against) * rounds, []
+    failures: list[Failure] = []
+    for number, build in enumerate(order, 1):
+        runs.append(run_once(lab, build, ready, number, f"Run {number} of {len(order)}"))
+        for at, request in enumerate(runs[-1].requests):
+            if request.error:
+                failures.append(Failure(number, build, at, redact(request.error.splitlines()[-1])))
+        if not answered_everywhere(runs):
+            raise CheckFailed(
+                f"No request has succeeded in every run, so there is no result. On the {build} server: "
+                f"{failures[-1].error}\nThe logs are in {lab.logs}"
+            )
+    return Serving(
+        pin=lab.series.pin.version,
+        device=lab.device,
+        label=lab.label,
+        model=workload.model,
+        dataset=workload.dataset,
+        requests=workload.requests,
+        rate=workload.rate,
+        order=order,
+        compared_requests=len(answered_everywhere(runs)),
+        metrics=tuple(compare_runs(runs)),
+        failures=tuple(failures),
+    )

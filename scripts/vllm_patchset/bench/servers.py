@@ -1,0 +1,99 @@
+"""One run of `bench serve`: `vllm serve` on loopback, driven by `vllm bench serve`."""
+
+import http.client
+import json
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from vllm_patchset.bench.metrics import Request, ServerRun
+from vllm_patchset.checks.lab import STOCK, Lab
+from vllm_patchset.errors import CheckFailed
+from vllm_patchset.processes import Child, latest_line, log_tail
+from vllm_patchset.progress import step
+
+_HOST = "127.0.0.1"
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: str
+    dataset: str
+    requests: int
+    rate: float
+    server_args: Sequence[str] = ()
+    client_args: Sequence[str] = ()
+
+
+def _free_port() -> int:
+    with socket.create_server((_HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _is_healthy(port: int) -> bool:
+    connection = http.client.HTTPConnection(_HOST, port, timeout=10)  # It goes past any proxy.
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def _died(build: str, server: Child, when: str) -> CheckFailed:
+    return CheckFailed(f"The {build} server died {when}, so there is no result.\n{log_tail(server.log)}")
+
+
+def _wait(lab: Lab, build: str, server: Child, watched: Child, when: str, done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + lab.time_limit
+    while not done():
+        if server.process.poll() is not None:
+            raise _died(build, server, when)
+        if time.monotonic() > deadline:
+            raise lab.out_of_time(f"The run of the {build} server", watched)
+        time.sleep(_POLL_SECONDS)
+
+
+def _requests(text: str) -> tuple[float, tuple[Request, ...]]:
+    data = json.loads(text)
+    columns = (data[key] for key in ("input_lens", "output_lens", "ttfts", "itls", "errors"))
+    return data["duration"], tuple(
+        # The client takes a stream that breaks off before its first token for a success.
+        Request(prompt, tokens, ttft, tuple(gaps), error.strip() or ("" if tokens and ttft else "no token came back"))
+        for prompt, tokens, ttft, gaps, error in zip(*columns, strict=True)
+    )
+
+
+def run_once(lab: Lab, build: str, workload: Workload, number: int, title: str) -> ServerRun:
+    """Start a server, send the workload and stop the server. The client is always stock's."""
+    vllm = ("-m", "vllm.entrypoints.cli.main" if lab.is_native else "modelcheck.cli")
+    port, result = _free_port(), lab.scratch / f"result-{number}.json"
+    address = (f"--host={_HOST}", f"--port={port}")
+    serve = [*vllm, "serve", workload.model, *workload.server_args, *address]
+    drive = [
+        *(*vllm, "bench", "serve", "--backend=openai-chat", "--endpoint=/v1/chat/completions", "--seed=0"),
+        *(f"--model={workload.model}", f"--num-prompts={workload.requests}", f"--request-rate={workload.rate}"),
+        "--ready-check-timeout-sec=10",  # One request to warm the server up, which is not measured.
+        "--temperature=0",  # Releases differ in their default, and both builds must write the same answers.
+        *workload.client_args,
+        *(*address, "--save-result", "--save-detailed", f"--result-filename={result}"),
+    ]
+    with lab.start(f"server-{number}", build, serve) as server:
+        try:
+            with step(f"{title}: starting the {build} server", lambda: latest_line(server.log)):
+                _wait(lab, build, server, server, "as it started", lambda: _is_healthy(port))
+            with (
+                lab.start(f"client-{number}", STOCK, drive) as client,
+                step(f"{title}: sending {workload.requests} requests", lambda: latest_line(client.log)),
+            ):
+                _wait(lab, build, server, client, "under load", lambda: client.process.poll() is not None)
+            if not _is_healthy(port):
+                raise _died(build, server, "under load")
+        finally:
+            server.ask_to_stop()
+    if client.process.returncode or not result.exists():
+        raise CheckFailed(f"`vllm bench serve` failed on the {build} server.\n{log_tail(client.log)}")
+    return ServerRun(build, *_requests(result.read_text()))

@@ -1,0 +1,133 @@
+"""The commands that time the two builds. Each imports its work when it runs, so that `--help` stays quick."""
+
+import functools
+import shlex
+from pathlib import Path
+
+import click
+
+from vllm_patchset.bench.datasets import GENERATED, VISION_ARENA
+from vllm_patchset.checks import users_model
+from vllm_patchset.checks.lab import PATCHED, STOCK
+from vllm_patchset.checks.rig import Rig, lab_for
+from vllm_patchset.cli.base import FOLDER, Settings, cli, command, examples, json_flag, one_pin
+from vllm_patchset.cli.rig import rig_options
+from vllm_patchset.errors import CheckFailed, MachineError
+from vllm_patchset.progress import note
+from vllm_patchset.storage import write_whole
+
+_REFERENCE_MODEL = "Qwen/Qwen3-VL-4B-Instruct"
+_rig_options = functools.partial(rig_options, default_device="auto")
+_against = click.option(
+    "--against",
+    type=click.Choice([PATCHED, STOCK]),
+    default=PATCHED,
+    help="What stock is compared with. `stock` shows this machine's noise.",
+)
+
+
+@cli.group(epilog=examples("bench micro", "bench serve --model tiny:qwen3-vl --requests 20"))
+def bench() -> None:
+    """Time stock and patched vLLM side by side, on a GPU if there is one."""
+
+
+@command("micro", "bench micro", "bench micro --pin tracking --only bfloat16 --json", group=bench)
+@one_pin
+@click.option("--only", default="", metavar="TEXT", help="The cases whose function, input or dtype has this text.")
+@click.option("--rounds", type=click.IntRange(6, 1000), default=15, show_default=True, help="Timings of each.")
+@_against
+@click.option(
+    "--triton-from",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="With --source on a GPU: qwen3_vl.py of vLLM 0.35.0, to time its kernel too.",
+)
+@json_flag
+@_rig_options
+def micro_command(
+    settings: Settings,
+    pin: str,
+    only: str,
+    rounds: int,
+    against: str,
+    triton_from: Path | None,
+    as_json: bool,
+    rig: Rig,
+) -> None:
+    """Time each patched function at real model sizes, in fp32 and bf16."""
+    from vllm_patchset.bench import report
+    from vllm_patchset.bench.micro import bench_micro, triton_source
+
+    with lab_for(settings.project, settings.pin_to_build(pin), settings.index, rig) as lab:
+        triton = None
+        if lab.device == "cuda" and (triton_from or not rig.tree):
+            triton = triton_from.read_bytes() if triton_from else triton_source(settings.index)
+        result = bench_micro(lab, rounds, only, against, triton)
+    print(report.as_json(result) if as_json else report.micro(result))
+
+
+def _words(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@command(
+    "serve",
+    "bench serve",
+    "bench serve --model ./my-checkpoint --server-args '--max-model-len 8192' --rounds 5",
+    "bench serve --model tiny:qwen3-vl --requests 20",
+    group=bench,
+)
+@one_pin
+@click.option("--model", metavar="MODEL", help=f"A folder, a hub name or tiny:NAME.  [default: {_REFERENCE_MODEL}]")
+@click.option(
+    "--dataset", type=click.Choice([VISION_ARENA, GENERATED]), help="[default: vision-arena; generated without a GPU]"
+)
+@click.option("--requests", type=click.IntRange(1), default=1000, show_default=True, help="In each run.")
+@click.option("--rate", type=click.FloatRange(0, min_open=True), default=10, show_default=True, help="Per second.")
+@click.option("--rounds", type=click.IntRange(2, 100), default=3, show_default=True, help="Runs of each server.")
+@_against
+@click.option(
+    "--server-args", default="", callback=_words, metavar="ARGS", help="More for `vllm serve`; paths in full."
+)
+@click.option("--client-args", default="", callback=_words, metavar="ARGS", help="More for `vllm bench serve`.")
+@click.option("--out", type=FOLDER, metavar="DIR", help="Where serve.json and serve.png go.  [default: .work/bench/]")
+@json_flag
+@_rig_options
+def serve_command(
+    settings: Settings,
+    pin: str,
+    model: str | None,
+    dataset: str | None,
+    requests: int,
+    rate: float,
+    rounds: int,
+    against: str,
+    server_args: list[str],
+    client_args: list[str],
+    out: Path | None,
+    as_json: bool,
+    rig: Rig,
+) -> None:
+    """Serve a model from each build in turn, and compare throughput, TTFT, TPOT and ITL."""
+    from vllm_patchset.bench import report
+    from vllm_patchset.bench.plot import plot
+    from vllm_patchset.bench.serve import bench_serve
+    from vllm_patchset.bench.servers import Workload
+
+    name, out = users_model.checked_name(model or _REFERENCE_MODEL), out or settings.project.work / "bench"
+    out.mkdir(parents=True, exist_ok=True)
+    with lab_for(settings.project, settings.pin_to_build(pin), settings.index, rig) as lab:
+        if model is None and lab.device != "cuda":
+            raise MachineError(f"{name} needs a GPU, and there is none. Try --model tiny:qwen3-vl --requests 20.")
+        is_real = lab.device == "cuda" and not name.startswith(users_model.TINY)
+        dataset = dataset or (VISION_ARENA if is_real else GENERATED)
+        result = bench_serve(lab, Workload(name, dataset, requests, rate, server_args, client_args), rounds, against)
+    print(report.as_json(result) if as_json else report.serving(result), flush=True)
+    write_whole(out / "serve.json", f"{report.as_json(result)}\n".encode())
+    write_whole(out / "serve.png", plot(result))
+    note(f"Wrote {out / 'serve.json'} and {out / 'serve.png'}")
+    if result.failures:
+        raise CheckFailed(f"{len(result.failures)} requests failed. They are in no figure.")

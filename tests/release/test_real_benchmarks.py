@@ -1,0 +1,65 @@
+"""`bench` and `test --model` on the real vLLM. No time is asserted."""
+
+import contextlib
+import tarfile
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imsave
+
+from vllm_patchset.bench.micro import bench_micro
+from vllm_patchset.bench.serve import bench_serve
+from vllm_patchset.bench.servers import Workload
+from vllm_patchset.checks import parity
+from vllm_patchset.checks.rig import Rig, lab_for
+from vllm_patchset.environment import interpreter
+from vllm_patchset.index import Index
+from vllm_patchset.project import Project
+
+
+@pytest.fixture
+def own(series_copy):
+    return Project(series_copy)
+
+
+def processes_in(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            found += [process] * (process / "cwd").readlink().is_relative_to(folder)
+    return found
+
+
+def check_micro(lab):
+    cases = bench_micro(lab, rounds=6, only="bfloat16").cases
+    for case in cases:
+        assert case.patched.syncs <= case.stock.syncs
+        assert case.stock.syncs + case.stock.operations > 0
+        assert min(case.stock.seconds, case.patched.seconds) > 0
+        assert case.stock.peak_bytes > 0 or "split" in case.function
+    return {case.function: case for case in cases}
+
+
+def test_0_11_0_from_its_unpacked_sdist(own, tmp_path):
+    pin = own.pin("0.11.0")
+    with tarfile.open(Index().fetch(pin.sdist)) as archive:
+        archive.extractall(tmp_path, filter="data")
+    rig = Rig(python=interpreter(pin, Index()), tree=tmp_path / "vllm-0.11.0")
+    (tmp_path / "pictures").mkdir()
+    for number in range(2):
+        imsave(tmp_path / f"pictures/{number}.png", [[number, 1, 0] * 20] * 40)
+    with lab_for(own, pin, Index("http://127.0.0.1:1/unused"), rig) as lab:
+        assert set(check_micro(lab)["position embeddings"].relative_to) == {"a plain copy", "transformers"}
+        result = parity.compare_on(lab, "tiny:qwen3-vl", parity.read_prompts(tmp_path / "pictures"), {}, None)
+        assert (result.dtype, len(result.prompts), result.differing) == ("float32", 3, [])
+        one, other, _ = result.prompts
+        assert parity.distance(one.stock, other.patched) > result.tolerance  # Another picture would be noticed.
+
+        served = bench_serve(lab, Workload(str(lab.scratch / "checkpoint"), "generated", 4, 10), rounds=2)
+        assert processes_in(lab.scratch) == []
+    assert (served.compared_requests, served.failures, len(served.metrics)) == (4, (), 12)
+
+
+def test_the_tracking_pins_micro_benchmarks(own):
+    with lab_for(own, own.pin("tracking"), Index(), Rig()) as lab:
+        assert check_micro(lab)
