@@ -5,7 +5,7 @@ on:
   workflow_call:
     inputs:
       keep:
-        description: Upload the wheels as artifacts.
+        description: Upload the wheels, with their requirements files and reports, as artifacts.
         type: boolean
         default: false
 
@@ -32,6 +32,6 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.pin }}
-          path: dist/*.whl
+          path: dist
           compression-level: 0
           if-no-files-found: error

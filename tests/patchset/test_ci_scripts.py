@@ -109,7 +109,11 @@ def test_a_release_has_each_wheel_once_with_its_checksum(script, tmp_path):
     for pin in ("default", "tracking"):
         (tmp_path / "wheels" / pin).mkdir(parents=True)
         (tmp_path / "wheels" / pin / "vllm-1.whl").write_bytes(b"wheel")
+        (tmp_path / "wheels" / pin / "report-1.json").write_bytes(b"{}")
     assert script("publish-release", "v1", tmp_path / "wheels") == ["release create v1"]
-    assert (tmp_path / "SHA256SUMS").read_text() == f"{hashlib.sha256(b'wheel').hexdigest()}  vllm-1.whl\n"
+    assert (tmp_path / "SHA256SUMS").read_text() == "".join(
+        f"{hashlib.sha256(data).hexdigest()}  {name}\n"
+        for name, data in (("report-1.json", b"{}"), ("vllm-1.whl", b"wheel"))
+    )
     (tmp_path / "wheels/tracking/vllm-1.whl").write_bytes(b"other")
     assert script("publish-release", "v1", tmp_path / "wheels", code=1) == []
