@@ -22,7 +22,9 @@ def uv_binary() -> str:
 
 def run_uv(index: Index, *args: str | Path, stdin: str = "") -> str:
     variables = {name: value for name, value in os.environ.items() if name not in _IGNORED}
-    variables.setdefault("UV_HTTP_TIMEOUT", f"{index.timeout():.0f}")
+    # A mirror may be silent for minutes while it fetches one of torch's CUDA libraries.
+    timeout = index.timeout() if os.environ.get("VLLM_PATCHSET_TIMEOUT") else 300
+    variables.setdefault("UV_HTTP_TIMEOUT", f"{timeout:.0f}")
     if url := index.chosen_url():
         variables["UV_DEFAULT_INDEX"] = url  # Not an argument, where `ps` would show its password.
     if certificates := os.environ.get("PIP_CERT"):
