@@ -10,7 +10,7 @@ from vllm_patchset.replay import Replay, Step
 from vllm_patchset.series import fingerprint
 from vllm_patchset.storage import require_space, staged
 from vllm_patchset.tree import Commit, write_commits
-from vllm_patchset.unsaved import BRANCH, DISPOSABLE, INCOMING_REF, SAVED_REF, require_saved
+from vllm_patchset.unsaved import BRANCH, INCOMING_REF, SAVED_REF, hand_over, require_saved
 from vllm_patchset.upstream import UPSTREAM_REF
 
 NAME_TRAILER = "Patch-File"
@@ -65,7 +65,7 @@ def _load(repository: Repository, series: Replay) -> None:
     base = repository.text("rev-parse", UPSTREAM_REF)
     set_head(repository, write_commits(repository, INCOMING_REF, map(as_commit, series.steps), parent=base))
     mark_saved(repository, series.pin.folder)
-    (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
+    hand_over(repository)
 
 
 def make_checkout(project: Project, series: Replay, *, force: bool = False) -> Path:

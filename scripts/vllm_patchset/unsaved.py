@@ -12,8 +12,7 @@ from vllm_patchset.upstream import UPSTREAM_REF
 
 SAVED_REF = "refs/patchset/saved"
 """The last commit that the series is known to hold."""
-DISPOSABLE = "patchset-disposable"
-"""A file in `.git` while the checkout has not yet been handed to a person."""
+_DISPOSABLE = "patchset-disposable"
 BRANCH = "main"
 INCOMING_REF = "refs/patchset/incoming"
 """Where an update is heading. It exists only while one is under way, or after one was killed."""
@@ -24,6 +23,16 @@ _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "REVERT_HEAD": "revert",
 }
+
+
+def mark_disposable(repository: Repository) -> None:
+    """Whatever is in the checkout is the tool's own, until `hand_over`."""
+    (repository.git_dir / _DISPOSABLE).touch()
+
+
+def hand_over(repository: Repository) -> None:
+    """From here on the checkout may hold a person's work."""
+    (repository.git_dir / _DISPOSABLE).unlink(missing_ok=True)
 
 
 def _edited(repository: Repository) -> list[str]:
@@ -58,7 +67,7 @@ def unfinished_work(repository: Repository, ignoring: Collection[str] = ()) -> s
 def unsaved_work(path: Path) -> str | None:
     """What the folder holds that the series does not, if anything."""
     repository = Repository(path)
-    if not path.exists() or (repository.git_dir / DISPOSABLE).exists():
+    if not path.exists() or (repository.git_dir / _DISPOSABLE).exists():
         return None
     if not repository.git_dir.is_dir():
         return "files that are not a checkout" if any(path.iterdir()) else None

@@ -30,7 +30,7 @@ def noisy_runs(seed, rounds, factor, drift):
         def seconds(size):
             return scale * size * generator.lognormvariate(0, 0.03)
 
-        return ServerRun("", 2 * scale, tuple(Request(9, 3, seconds(s), (seconds(s), seconds(s))) for s in sizes))
+        return ServerRun(2 * scale, tuple(Request(9, 3, seconds(s), (seconds(s), seconds(s))) for s in sizes))
 
     return [run(side * generator.lognormvariate(0, drift)) for side in (1, factor) * rounds]
 

@@ -25,7 +25,6 @@ class Request:
 
 @dataclass(frozen=True)
 class ServerRun:
-    build: str
     seconds: float
     requests: tuple[Request, ...]
 

@@ -96,8 +96,9 @@ def _time_case(stock: _Worker, patched: _Worker, number: int, about: Mapping[str
 
     first, second = (Side(statistics.median(times[at]), **facts[at]["costs"]) for at in (0, 1))
     others = {name: ratio(1, at) for at, (_, name) in enumerate(entrants) if name}
-    verdict = ratio(0, 1).verdict("faster", "slower", _MARGIN)
-    return Case(about["function"], about["input"], about["dtype"], first, second, ratio(0, 1), verdict, others)
+    speedup = ratio(0, 1)
+    verdict = speedup.verdict("faster", "slower", _MARGIN)
+    return Case(about["function"], about["input"], about["dtype"], first, second, speedup, verdict, others)
 
 
 def triton_source(index: Index) -> bytes | None:

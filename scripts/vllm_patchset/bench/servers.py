@@ -96,4 +96,4 @@ def run_once(lab: Lab, build: str, workload: Workload, number: int, title: str) 
             server.ask_to_stop()
     if client.process.returncode or not result.exists():
         raise CheckFailed(f"`vllm bench serve` failed on the {build} server.\n{log_tail(client.log)}")
-    return ServerRun(build, *_requests(result.read_text()))
+    return ServerRun(*_requests(result.read_text()))

@@ -23,7 +23,7 @@ from vllm_patchset.replay import Replay, replay
 from vllm_patchset.series import write_series
 from vllm_patchset.storage import discard, staged, temporary_folder
 from vllm_patchset.tree import Changes, Commit, write_commits
-from vllm_patchset.unsaved import DISPOSABLE, SAVED_REF, require_saved
+from vllm_patchset.unsaved import SAVED_REF, hand_over, mark_disposable, require_saved
 from vllm_patchset.upstream import UPSTREAM_REF, upstream_repository
 
 _OLD_UPSTREAM, _OLD_SERIES = "refs/patchset/old-upstream", "refs/patchset/old-series"
@@ -41,7 +41,7 @@ def _prepare(path: Path, series: Replay, target: Pin | GitTarget, index: Index) 
         repository.fetch(upstream_repository(target, index), UPSTREAM_REF, UPSTREAM_REF)
     set_head(repository, head := repository.text("rev-parse", UPSTREAM_REF))
     repository.run("update-ref", SAVED_REF, head)
-    (repository.git_dir / DISPOSABLE).touch()
+    mark_disposable(repository)
     return head
 
 
@@ -74,7 +74,7 @@ def _write_pin(project: Project, state: State, repository: Repository, text: str
         if new.exists() and filecmp.cmpfiles(folder, new, names, shallow=False)[0] != names:
             raise BadInput(f"{new} has appeared since the rebase began. Move it away, then use --continue.")
         mark_saved(repository, folder)
-        (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
+        hand_over(repository)
         if not new.exists():
             folder.rename(new)
     state.written = str(new)
@@ -94,7 +94,7 @@ def _advance(project: Project, state: State) -> State:
                 conflict.lay_out(repository, state.head, entry, picked)
                 state.stopped = True
                 save(project, state)
-                (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
+                hand_over(repository)
                 return state
             if picked.changes and not picked.conflicts:
                 _commit(repository, state, entry, picked.changes)
@@ -103,7 +103,7 @@ def _advance(project: Project, state: State) -> State:
         _write_pin(project, state, repository, state.new_pin)
     elif not any(patch.settled == "resolved" for patch in state.patches):
         repository.run("update-ref", SAVED_REF, state.head)  # Nobody's work is in it, so it may be replaced.
-    (repository.git_dir / DISPOSABLE).unlink(missing_ok=True)
+    hand_over(repository)
     state_path(project).unlink(missing_ok=True)
     return state
 
