@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from synccount.device import Device
 from synccount.log import SyncLog
-from synccount.moves import MOVES, parse_move
+from synccount.moves import MOVES, is_dense, parse_move
 
 WARNING = "called a synchronizing CUDA operation"
 
@@ -28,7 +28,7 @@ def _is_pageable_copy(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         crosses = move.device is not None and move.device.type == "cuda"
     else:
         return False
-    return bool(non_blocking and crosses and host.is_cpu and host.numel() and not host.is_pinned())
+    return bool(non_blocking and crosses and host.is_cpu and host.numel() and not (host.is_pinned() and is_dense(host)))
 
 
 class _Watcher(TorchFunctionMode):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Kind = Literal["sync", "pageable", "overwritten", "unknown"]
+Kind = Literal["sync", "pageable", "overwritten", "unawaited", "unknown"]
 
 
 class UnknownOperationError(RuntimeError):
@@ -64,7 +64,11 @@ class SyncLog:
 
     @property
     def pageable(self) -> list[Site]:
-        """Non-blocking copies from or to memory that is not pinned. They can stall, but are not in `count`."""
+        """Non-blocking copies from or to memory that is not pinned, or not dense.
+
+        They can stall, but are not in `count`. CUDA copies a pinned tensor with gaps, such as a slice of
+        columns, through a pageable buffer.
+        """
         return self._sites("pageable")
 
     @property
@@ -75,9 +79,17 @@ class SyncLog:
         """
         return self._sites("overwritten")
 
+    @property
+    def unawaited(self) -> list[Site]:
+        """Reads of a non-blocking download before any wait for it: on a GPU they may see stale values.
+
+        Only the simulated device finds these, and not those made through a numpy view.
+        """
+        return self._sites("unawaited")
+
     def __repr__(self) -> str:
         total = sum(site.count for site in self._sites("sync"))
         lines = [f"{total} sync{'s' * (total != 1)} ({self.device}, torch {self.torch})"]
         lines += [f"  {site}" for site in self._sites("sync")]
-        others: tuple[Kind, ...] = ("pageable", "overwritten", "unknown")
+        others: tuple[Kind, ...] = ("pageable", "overwritten", "unawaited", "unknown")
         return "\n".join(lines + [f"  {kind}: {site}" for kind in others for site in self._sites(kind)])

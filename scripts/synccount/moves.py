@@ -1,5 +1,7 @@
 """Reading `to`, `cpu`, `cuda` and `type_as` calls, which all say the same thing in other words."""
 
+import itertools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +20,13 @@ class Move:
     non_blocking: bool = False
     copy: bool = False
     memory_format: torch.memory_format | None = None
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether its elements fill one block of memory, in any order of dimensions. Only then is a copy one transfer."""
+    steps = sorted((stride, size) for stride, size in zip(tensor.stride(), tensor.shape, strict=True) if size > 1)
+    filled = itertools.accumulate((size for _, size in steps), operator.mul, initial=1)
+    return all(stride == elements for (stride, _), elements in zip(steps, filled, strict=False))
 
 
 def as_device(device: torch.device | str | int) -> torch.device:

@@ -100,3 +100,15 @@ def test_cuda_without_a_gpu_says_so(monkeypatch):
         pass
     with synccount.count_syncs() as log:
         assert log.device == "simulated"
+
+
+@pytest.mark.parametrize("copy", ["host.to('cuda', non_blocking=True)", "x.copy_(host, True)", "host.copy_(x, True)"])
+@pytest.mark.parametrize(
+    ("view", "is_dense"), [("b[:2]", True), ("b.t()", True), ("b[1, :2]", True), ("b[:, :2]", False)]
+)
+def test_a_pinned_copy_with_gaps_is_pageable(device, copy, view, is_dense):
+    host = eval(view, {"b": torch.ones(3, 4, pin_memory=True)})
+    x = torch.empty_like(host, device="cuda")
+    with device.count() as log:
+        exec(copy, {"host": host, "x": x})
+    assert (log.count, len(log.pageable)) == (0, 0 if is_dense else 1)

@@ -1,7 +1,7 @@
 """The simulated device's state, shared by its two modes."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ import torch._dynamo  # Dispatch modes import it on first use, which fails insid
 from synccount.device import Device
 from synccount.frames import caller
 from synccount.log import Kind, Place
+from synccount.moves import is_dense
+from synccount.simulated.downloads import Downloads, now
 from synccount.simulated.functions import Call, FunctionMode
 from synccount.simulated.operators import OperatorMode
 from synccount.simulated.residency import memory_of
@@ -37,6 +39,7 @@ class SimulatedDevice(Device):
         self.call = Call()
         self.unobserved = False
         self.in_kernel = False
+        self.downloads = Downloads()
         self._in_flight: list[_Upload] = []
 
     @contextmanager
@@ -73,6 +76,19 @@ class SimulatedDevice(Device):
         super().record(kind, op, count, place)
         if kind == "sync" and count and self.on_own_thread():
             self._land_uploads()
+            self.downloads.land(now())
+
+    def wait_for_event(self, recorded: int) -> None:
+        """A sync that covers only the downloads that were issued before the event."""
+        super().record("sync", "Event.synchronize")
+        self.downloads.land(recorded)
+        if self.on_own_thread():
+            self._land_uploads()
+
+    def read_on_host(self, tensors: Iterable[torch.Tensor], op: str) -> None:
+        if self.downloads.any_in_flight:
+            with self.looking_away():
+                self.record("unawaited", op, any(map(self.downloads.still_write_to, tensors)))
 
     def transfer(self, host: torch.Tensor, op: str, *, upload: bool, non_blocking: bool) -> None:
         """Account for a copy between the device and `host`."""
@@ -84,7 +100,11 @@ class SimulatedDevice(Device):
             self.record("sync", op)
         elif memory_of(host) != "pinned":
             self.record("pageable", op)
-        elif upload and self._logs:
+        elif not is_dense(host):
+            self.record("pageable", f"{op}, not dense")
+        elif not upload:
+            self.downloads.issue(host)
+        elif self._logs:
             self._in_flight.append(_Upload(host, self._bytes_of(host), op, caller()))
 
     def _bytes_of(self, tensor: torch.Tensor) -> bytes:

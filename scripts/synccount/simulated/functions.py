@@ -74,6 +74,8 @@ class FunctionMode(TorchFunctionMode):
                 raise RuntimeError("cannot pin a cuda:0 tensor: only dense CPU tensors can be pinned")
             return tensor if memory_of(tensor) == "pinned" else place(tensor.clone(), "pinned")
         if not on_device(tensor):
+            if name == "tolist":  # It reads the memory without an operator.
+                self.device.read_on_host([tensor], name)
             return NotImplemented
         if name == "get_device":
             return 0

@@ -1,6 +1,7 @@
 """What the dispatcher sees: each operator is checked, looked up in the table, run, and its results tagged."""
 
 import functools
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from synccount.simulated.device import SimulatedDevice
 
 _COMPOSITE = DispatchKey.CompositeImplicitAutograd
+_IGNORES_VALUES = re.compile(r"new_\w+|\w+_like|fill|zero")
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,9 @@ class OperatorMode(TorchDispatchMode):
             if reads_device and operator.is_aten:
                 _require_one_device(operator, arguments)
             self._count(func, operator, arguments)
+        elif self.device.downloads.any_in_flight and not _IGNORES_VALUES.fullmatch(operator.name):
+            read = args[1:2] if operator.name == "copy" else inputs
+            self.device.read_on_host(read, "item" if operator.name == "_local_scalar_dense" else operator.name)
         if operator.name == "histc" and reads_device and not args[0].is_floating_point():  # Only CUDA takes integers.
             result = func(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
         else:

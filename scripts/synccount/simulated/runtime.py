@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from unittest import mock
 
 import torch
 
 from synccount.device import current
+from synccount.simulated.downloads import now
+
+if TYPE_CHECKING:
+    from synccount.simulated.device import SimulatedDevice
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
@@ -28,12 +32,30 @@ def _wait(op: str) -> Callable[..., None]:
     return wait
 
 
+def _simulation() -> "SimulatedDevice | None":
+    return cast("SimulatedDevice | None", current())
+
+
+def _report_done(issued_before: int) -> bool:
+    """Asking does not block, and after the answer the downloads are as safe to read as after a wait."""
+    if device := _simulation():
+        device.downloads.land(issued_before)
+    return True
+
+
 class Event:
-    __init__ = record = wait = _nothing
-    synchronize = _wait("Event.synchronize")
+    __init__ = wait = _nothing
+    _recorded = 0
+
+    def record(self, stream: object = None) -> None:
+        self._recorded = now()
+
+    def synchronize(self) -> None:
+        if device := _simulation():
+            device.wait_for_event(self._recorded)
 
     def query(self) -> bool:
-        return True
+        return _report_done(self._recorded)
 
 
 class Stream:
@@ -44,10 +66,12 @@ class Stream:
         return self
 
     def query(self) -> bool:
-        return True
+        return _report_done(now())
 
     def record_event(self, event: Event | None = None) -> Event:
-        return event or Event()
+        event = event or Event()
+        event.record()
+        return event
 
 
 @contextmanager
