@@ -13,8 +13,8 @@ from vllm_patchset.locks import locked
 from vllm_patchset.progress import note
 from vllm_patchset.storage import discard, staged, sweep, temporary_folder
 
-_KINDS = ("builds", "bytecode", "downloads", "environments", "runs", "sources", "stock")
-_SEAL = ".seal.json"
+_KINDS = ("builds", "bytecode", "downloads", "environments", "results", "runs", "sources", "stock")
+SEAL = ".seal.json"
 
 _holds: dict[Path, ExitStack] = {}
 
@@ -71,11 +71,11 @@ def sealed_folder(name: str, make: Callable[[Path], None], fingerprint: Callable
     def make_and_seal(folder: Path) -> None:
         make(folder)
         files = (file for file in folder.rglob("*") if file.is_file())
-        (folder / _SEAL).write_text(json.dumps({str(file.relative_to(folder)): fingerprint(file) for file in files}))
+        (folder / SEAL).write_text(json.dumps({str(file.relative_to(folder)): fingerprint(file) for file in files}))
 
     def intact(folder: Path) -> bool:
         try:
-            seal = json.loads((folder / _SEAL).read_bytes())
+            seal = json.loads((folder / SEAL).read_bytes())
             return all(fingerprint(folder / file) == expected for file, expected in seal.items())
         except (OSError, ValueError, AttributeError):
             return False

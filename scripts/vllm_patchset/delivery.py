@@ -4,16 +4,16 @@ import json
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from vllm_patchset.checks.suite import Report
 from vllm_patchset.files import read_text, sha256_of
 from vllm_patchset.locks import locked
 from vllm_patchset.pin import Pin, this_machine
-from vllm_patchset.report import summary
 from vllm_patchset.requirements import for_production, read_lock
 from vllm_patchset.storage import staged
+from vllm_patchset.summary import as_json, summary
 
 _REPORT_FORMAT = 1
 
@@ -40,10 +40,7 @@ def _report(report: Report, digests: Mapping[str, str], tested: str) -> str:
         "version": report.version,
         "machine": this_machine(),
         "wheels": [{"file": name, "sha256": digest, "tested": name == tested} for name, digest in digests.items()],
-        "model_tests": asdict(report.models),
-        "upstream_tests": report.upstream and asdict(report.upstream),
-        "unrun_lines": list(map(asdict, report.unrun)),
-        "syncs": report.measurements.as_json(),
+        **as_json(report),
     }
     return json.dumps(data, indent=2) + "\n"
 

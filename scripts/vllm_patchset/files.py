@@ -42,10 +42,17 @@ def field(table: object, key: str, kind: type, where: object, default: object = 
     """`table[key]`, checked to be a `kind`. A key without a default is required."""
     value = table.get(key, default) if isinstance(table, dict) else None
     if type(value) is not kind:
-        names = {str: "a string", int: "a whole number", list: "a list", dict: "a table"}
+        names = {str: "a string", bool: "true or false", int: "a whole number", list: "a list", dict: "a table"}
         found = "it is missing" if value is None else f"found {value!r}"
         raise BadInput(f"{where}: `{key}` must be {names[kind]}; {found}.")
     return value
+
+
+def strings(table: object, key: str, where: object, default: object = None) -> tuple[str, ...]:
+    values = field(table, key, list, where, default)
+    if strange := [value for value in values if not isinstance(value, str)]:
+        raise BadInput(f"{where}: `{key}` must be a list of strings; found {strange[0]!r} in it.")
+    return tuple(values)
 
 
 def sha256_of(path: Path) -> str:

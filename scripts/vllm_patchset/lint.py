@@ -9,6 +9,7 @@ from pathlib import Path
 
 from vllm_patchset.checks.budgets import load_budgets
 from vllm_patchset.checks.proofs import locate
+from vllm_patchset.checks.reach import load_reasons
 from vllm_patchset.errors import BadInput, CheckFailed
 from vllm_patchset.index import Index
 from vllm_patchset.patchfile.apply import apply_patch
@@ -68,7 +69,7 @@ def _require_test(project: Project, patch: Patch, proof: str) -> None:
 def _message(project: Project, patch: Patch) -> Iterator[Problem]:
     message = patch.message
     if not (message.subject and message.reason):
-        yield Problem(f"{patch.path} gives no reason. It needs a subject, then what stalls and why the change is safe.")
+        yield Problem(f"{patch.path} gives no reason. It needs a subject, then why the change is made.")
     if not _STATUS.fullmatch(message.upstream_status):
         yield Problem(
             f"{patch.path} needs `Upstream-Status:` with Pending, Submitted <url>, Backport <url>, Denied <url> or "
@@ -103,7 +104,8 @@ def _contents(patches: Iterable[Patch], tree: Tree) -> Iterator[Problem]:
 
 def lint(project: Project, pin: Pin, index: Index, base: str | None = None) -> list[Problem]:
     names = read_names(pin.folder)
-    problems = [*_listing(pin.folder, names), *_caught(lambda: load_budgets(pin.folder))]
+    problems = list(_listing(pin.folder, names))
+    problems += [*_caught(lambda: load_budgets(pin.folder)), *_caught(lambda: load_reasons(pin.folder))]
     patches: list[Patch] = []
     for name in dict.fromkeys(names):
         problems += _caught(lambda: patches.append(read_member(pin.folder / name)))  # noqa: B023

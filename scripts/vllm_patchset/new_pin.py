@@ -33,6 +33,15 @@ def _commit(sdist: Path) -> str:
     return match[1].decode() if match else ""
 
 
+def _with_test_tools(pin: Pin, index: Index) -> Pin:
+    """Without these, upstream's conftest.py does not load and its asynchronous tests do not run."""
+    tree = Tree(upstream_repository(pin, index), UPSTREAM_REF)
+    lists = (tree.get(path) for path in tree.paths() if re.fullmatch(r"requirements.*test.*\.(in|txt)", path))
+    text = b"\n".join(file.data for file in lists if file)
+    wanted = (name for name in ("pytest-asyncio", "tblib") if re.search(rf"(?m)^{name}\b".encode(), text))
+    return replace(pin, requirements=(*pin.requirements, *wanted))
+
+
 def describe_release(project: Project, version: str, index: Index) -> Pin:
     """The pin that `version` would get. Writes nothing but the cache."""
     try:
@@ -58,7 +67,7 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
         requires_python=source.requires_python,
     )
     if pin.version not in bundled.versions():
-        return pin
+        return _with_test_tools(pin, index)
     known = bundled.pin(pin.version)  # It knows which transformers and the like this release needs.
     return replace(pin, requirements=known.requirements, bounds=known.bounds)
 
@@ -70,6 +79,7 @@ def describe_commit(project: Project, version: str, source: GitTarget, index: In
     pin = Pin(project.patches / version, version, None, (), commit=source.commit(), git=source.url)
     settings = Tree(upstream_repository(pin, index), UPSTREAM_REF).get("pyproject.toml")
     python = settings and re.search(rb'(?m)^requires-python *= *"(.*)"', settings.data)
+    pin = _with_test_tools(pin, index)
     return replace(pin, git=without_password(source.url), requires_python=python[1].decode() if python else "")
 
 

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -10,17 +10,31 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from vllm_patchset.errors import BadInput, MachineError
-from vllm_patchset.files import field, read_toml
+from vllm_patchset.files import field, read_toml, strings
 from vllm_patchset.remote import is_full_commit, is_git_url
 
 FORMAT = 1
-TEST_REQUIREMENTS = ("coverage", "pytest")
+TEST_REQUIREMENTS = ("pytest",)
 
 
 @dataclass(frozen=True)
 class Artifact:
     file: str
     sha256: str
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The table [checks]."""
+
+    engine: bool = True
+    """False keeps an adapter from being used."""
+    upstream_tests: tuple[str, ...] = ()
+    """Files or node ids that run beside those near the series, however long they take."""
+    upstream_seconds: int = 120
+    """How long the files near the series may take on stock, together."""
+    optional_names: tuple[str, ...] = ()
+    """Modules and attributes that the patches use, and that need not exist on this machine."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,7 @@ class Pin:
     bounds: tuple[str, ...] = ()
     """The same, for limits that this release alone needs: a rebase does not carry them on."""
     git: str = ""
+    checks: Checks = Checks()
 
     @property
     def source_id(self) -> str:
@@ -86,6 +101,21 @@ def _artifact(table: object, where: str) -> Artifact:
     return artifact
 
 
+def _checks(table: dict[str, object], where: str) -> Checks:
+    default = Checks()
+    if unknown := table.keys() - asdict(default).keys():
+        raise BadInput(f"{where}: unknown key {min(unknown)!r}. The keys are {', '.join(asdict(default))}.")
+    checks = Checks(
+        engine=field(table, "engine", bool, where, default.engine),
+        upstream_tests=strings(table, "upstream_tests", where, []),
+        upstream_seconds=field(table, "upstream_seconds", int, where, default.upstream_seconds),
+        optional_names=strings(table, "optional_names", where, []),
+    )
+    if checks.upstream_seconds < 0:
+        raise BadInput(f"{where}: `upstream_seconds` cannot be negative.")
+    return checks
+
+
 def load_pin(folder: Path) -> Pin:
     path = folder / "pin.toml"
     data = read_toml(path)
@@ -105,6 +135,7 @@ def load_pin(folder: Path) -> Pin:
         requirements=tuple(map(str, field(environment, "requirements", list, path, list(TEST_REQUIREMENTS)))),
         bounds=tuple(map(str, field(environment, "bounds", list, path, []))),
         git=git,
+        checks=_checks(field(data, "checks", dict, path, {}), f"{path} [checks]"),
     )
     if git and not (is_git_url(git) and is_full_commit(pin.commit)):
         raise BadInput(f"{path}: `git` must be a URL, and `commit` then needs all 40 hexadecimal digits.")
@@ -134,4 +165,6 @@ def render_pin(pin: Pin) -> bytes:
         **({"sdist": vars(pin.sdist), "wheels": [vars(wheel) for wheel in pin.wheels]} if pin.sdist else {}),
         "environment": {"requirements": list(pin.requirements), "bounds": list(pin.bounds)},
     }
+    if chosen := {key: value for key, value in asdict(pin.checks).items() if value != getattr(Checks(), key)}:
+        document["checks"] = chosen
     return tomlkit.dumps(document).encode()

@@ -23,8 +23,17 @@ def _last_lines(log: Path) -> list[str]:
     return redact(re.sub(r"\x1b(\[[0-9;?]*[A-Za-z])?", "", text)).strip().splitlines()
 
 
-def log_tail(log: Path) -> str:
-    return "\n".join([*(f"  | {line}" for line in _last_lines(log)[-_TAIL_LINES:]), f"The whole log is {log}"])
+def log_tail(log: Path, folder: Path | None = None) -> str:
+    """With the `folder` in which the process ran, paths that climb out of it are shown in full."""
+    text = "".join(f"  | {line}\n" for line in _last_lines(log)[-_TAIL_LINES:])
+    if folder:
+        text = re.sub(r"(?<![\w./])(\.\./)+", lambda up: os.path.normpath(folder / up[0]).rstrip("/") + "/", text)
+    return f"{text}The whole log is {log}"
+
+
+def latest_count(log: Path) -> str:
+    """The last line such as "test 3 of 80: name", whatever warnings have come since."""
+    return "".join([line for line in _last_lines(log) if re.match(r"(\w+ )?\d+ of \d+\b", line)][-1:])[:100]
 
 
 def latest_line(log: Path) -> str:

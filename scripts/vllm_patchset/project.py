@@ -51,6 +51,10 @@ class Project:
         own = self.root / "tests/models"
         return own if (own / "modelcheck").is_dir() else Project.bundled().root / "tests/models"
 
+    @property
+    def has_own_harness(self) -> bool:
+        return self.model_tests != Project.bundled().model_tests
+
     def logs(self, pin: Pin) -> Path:
         return self.work / "logs" / pin.version
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vllm_patchset.checkout import make_checkout
+from vllm_patchset.checks.engines import require_engine
 from vllm_patchset.checks.measurements import Measurements, measure
 from vllm_patchset.checks.rig import Rig, lab_for, open_lab
+from vllm_patchset.checks.selection import Selection
 from vllm_patchset.checks.suite import Report, check_files, run_checks
 from vllm_patchset.delivery import Delivery, deliver
 from vllm_patchset.index import Index
@@ -18,15 +20,21 @@ from vllm_patchset.wheel.build import build_wheel
 from vllm_patchset.wheel.candidate import candidate_wheel
 
 
-def count_syncs(project: Project, pin: Pin, index: Index, rig: Rig = Rig()) -> Measurements:
+def count_syncs(project: Project, pin: Pin, index: Index, rig: Rig = Rig(), globs: Sequence[str] = ()) -> Measurements:
+    require_engine(project, pin, "Counting syncs")
     with lab_for(project, pin, index, rig) as lab:
-        return measure(lab, with_answers=False)
+        return measure(lab, globs, with_answers=False)
 
 
-def test_series(project: Project, pin: Pin, index: Index, rig: Rig = Rig()) -> Report:
+def test_series(
+    project: Project, pin: Pin, index: Index, rig: Rig = Rig(), selection: Selection = Selection()
+) -> Report:
     check_files(project, pin)
+    selection = selection.resolved(project, pin)
+    if selection.scenarios:
+        require_engine(project, pin, "--scenario")
     with lab_for(project, pin, index, rig) as lab:
-        return run_checks(lab)
+        return run_checks(lab, selection)
 
 
 def release(

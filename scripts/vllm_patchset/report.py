@@ -1,11 +1,9 @@
 """Results as plain text for people."""
 
 import textwrap
-from collections.abc import Sequence
 
 from vllm_patchset.checks.measurements import Count, Measurements
 from vllm_patchset.checks.parity import Parity
-from vllm_patchset.checks.suite import Report
 from vllm_patchset.project import Project
 from vllm_patchset.rebase.state import State
 from vllm_patchset.redaction import redact
@@ -36,7 +34,7 @@ def rebase(state: State) -> str:
     return f"vLLM {state.source} onto {state.onto}\n{table(('patch', 'status', 'detail'), rows)}\n{state.checkout}"
 
 
-def _scope(measurements: Measurements) -> str:
+def sync_scope(measurements: Measurements) -> str:
     stand_ins = "; ".join(measurements.stand_ins)
     return "\n".join(
         textwrap.fill(text, _WIDTH) for text in (f"Counted: {measurements.covers}", f"Stood in for: {stand_ins}.")
@@ -57,6 +55,7 @@ def _site_lines(build: str, count: Count) -> list[str]:
         "read-back ": count.read_back,
         "pageable ": count.pageable,
         "race ": count.overwritten,
+        "unawaited ": count.unawaited,
     }
     return [f"  {build:8}{kind}{site}" for kind, sites in kinds.items() for site in sites]
 
@@ -66,38 +65,7 @@ def syncs(measurements: Measurements) -> str:
         "\n".join([row.name, *_site_lines("stock", row.stock), *_site_lines("patched", row.patched)])
         for row in measurements.scenarios
     ]
-    return "\n\n".join([*sites, _scope(measurements), sync_table(measurements)])
-
-
-def _upstream_tests(report: Report) -> str:
-    if (found := report.upstream) is None:
-        return "not run: the source has no tests/"
-    return (
-        f"{found.passed} pass on stock and patched"
-        + (f"; {found.skipped} skip themselves here" if found.skipped else "")
-        + (f"; {found.failed_on_stock} fail on stock too" if found.failed_on_stock else "")
-    )
-
-
-def summary(report: Report, untested: Sequence[object] = ()) -> str:
-    models, measurements = report.models, report.measurements
-    lines = [
-        f"vllm {report.version} passed:",
-        f"  sync budgets    {len(measurements.scenarios)} scenarios within budget",
-        f"  model tests     {models.passed} passed",
-        f"  proofs          {len(models.proven)} fail on stock and pass patched",
-        *(f"                  {name} has no proof" for name in models.unproven),
-        *(f"                  {name}: stock passes its proof with this torch" for name in models.undecided),
-        f"  upstream tests  {_upstream_tests(report)}",
-        f"  added lines     {len(report.unrun)} that no test runs",
-        *(f"                  {line.file}:{line.number}: {line.text}" for line in report.unrun),
-        *(f"Built, and untested, as it cannot run on this processor: {wheel}" for wheel in untested),
-    ]
-    if measurements.device == "cuda":
-        lines.append("The scenarios' counts and answers are from the GPU; proofs and upstream's tests are simulated.")
-    if not report.is_pins_torch:
-        lines.append(f"torch {measurements.torch} is not the pin's, so this run changes no budget and no proof.")
-    return "\n\n".join(["\n".join(lines), _scope(measurements), sync_table(measurements)])
+    return "\n\n".join([*sites, sync_scope(measurements), sync_table(measurements)])
 
 
 def parity(result: Parity) -> str:

@@ -1,5 +1,6 @@
 """The rule that a released series changes only with a new revision and a CHANGELOG entry."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,16 +15,19 @@ from vllm_patchset.tree import Tree
 CHANGELOG = "CHANGELOG.md"
 
 
-def _last_release(repository: Repository, base: str | None) -> tuple[str, str] | None:
-    """The commit to compare with and its name: `base`, the latest v* tag, the remote's main branch, or HEAD."""
+def _last_release(repository: Repository, base: str | None) -> tuple[str, str, bool] | None:
+    """The commit to compare with, its name, and whether it is known to be a release.
+
+    `base` and the latest v* tag are. The remote's main branch and HEAD, which come next, only may be.
+    """
     if base is not None:
         if base.startswith("-") or not (commit := repository.resolve(f"{base}^{{commit}}")):
             raise BadInput(f"--base {base} names no commit in {repository.path}.")
-        return commit, base
+        return commit, base, True
     tag = repository.attempt("describe", "--tags", "--abbrev=0", "--match=v[0-9]*").stdout.decode().strip()
     for name in filter(None, (tag, "origin/HEAD", "origin/main", "HEAD")):
         if commit := repository.attempt("merge-base", name, "HEAD").stdout.decode().strip():
-            return commit, name
+            return commit, name, name == tag
     return None
 
 
@@ -39,10 +43,14 @@ def check_revision(project: Project, pin: Pin, base: str | None) -> Iterator[str
     repository = Repository.around(project.root)
     if repository is None or not (release := _last_release(repository, base)):
         return
-    tree, name = Tree(repository, release[0]), release[1]
+    commit, name, is_release = release
+    tree = Tree(repository, commit)
     folder = pin.folder.relative_to(repository.path).as_posix()
     changelog = project.root / CHANGELOG
     old_log = tree.get(changelog.relative_to(repository.path).as_posix())
+    mentions = re.compile(rf"(?<![\d.]){re.escape(pin.version)}(?!\.?\w)".encode()).search
+    if not is_release and not (old_log and mentions(old_log.data)):
+        return  # Committing a pin does not release it. Its first CHANGELOG entry does, or a tag.
     with tempfile.TemporaryDirectory() as scratch:
         old_folder = Path(scratch, pin.version)
         old_folder.mkdir()
@@ -54,10 +62,10 @@ def check_revision(project: Project, pin: Pin, base: str | None) -> Iterator[str
             if _substance(old) == _substance(pin) and old.revision == pin.revision:
                 return
         except BadInput:  # The pin is new, or was never in a state to be released.
-            old = None
-    if old and pin.revision <= old.revision:
+            return
+    if pin.revision <= old.revision:
         yield f"{pin.folder / 'pin.toml'}: the series has changed since {name}; raise `revision` to {old.revision + 1}."
     old_lines = set(old_log.data.splitlines() if old_log else ())
     new_lines = set(changelog.read_bytes().splitlines() if changelog.exists() else ()) - old_lines
-    if (old or old_log) and not any(pin.version.encode() in line for line in new_lines):
+    if not any(map(mentions, new_lines)):
         yield f"{changelog}: the series has changed since {name}; add an entry that names vLLM {pin.version}."

@@ -4,8 +4,9 @@ import hypothesis
 import pytest
 
 from fake_vllm import MODEL, FakeIndex, source_files
-from tiny_models import equip
+from tiny_models import add_test_tools, equip
 from workbench import FASTER_DIFF, Workbench, diff
+from zoo import Zoo
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -46,12 +47,24 @@ def patched(bench):
 
 
 @pytest.fixture
-def proven(bench, index, tmp_path):
+def bytecode(tmp_path):
+    """Compiling Python's library for each test would take most of its time."""
+    (shared := tmp_path.parent / "bytecode").mkdir(exist_ok=True)
+    (tmp_path / "cache").mkdir(exist_ok=True)
+    (tmp_path / "cache/bytecode").symlink_to(shared)
+
+
+@pytest.fixture
+def zoo(index, tmp_path, bytecode):
+    """`zoo(files)` gives a locked project on a release that no adapter serves, with an empty series."""
+    add_test_tools(index)
+    return lambda files=(): Zoo(tmp_path / "my zøo", index, dict(files))
+
+
+@pytest.fixture
+def proven(bench, index, bytecode):
     """The project with model tests, and two patches that remove both syncs, each with its proof."""
     equip(bench, index)
-    # Compiling Python's library for each test would take most of its time.
-    (shared := tmp_path.parent / "bytecode").mkdir(exist_ok=True)
-    (tmp_path / "cache/bytecode").symlink_to(shared)
     first = MODEL.replace(b"x.tolist()", b"x.shape", 1)
     bench.add("image.patch", diff("vllm/model.py", MODEL, first), proof="test_image")
     bench.add("video.patch", diff("vllm/model.py", first, first.replace(b"x.tolist()", b"x.shape")), proof="test_video")

@@ -162,7 +162,7 @@ def test_the_requirements_file_installs_this_wheel_and_no_other(locked, index, t
     command += ["-r", *moved.glob("requirements-*.txt"), "-t"]
     subprocess.run([*command, tmp_path / "site"], cwd="/", check=True)
     installed = {path.name.split("-")[0] for path in tmp_path.glob("site/*.dist-info")}
-    assert installed == {"vllm", "helper", "pluggy", "iniconfig", "packaging", "pygments"}  # Not pytest or coverage.
+    assert installed == {"vllm", "helper", "pluggy", "iniconfig", "packaging", "pygments"}  # Not pytest.
     assert b"tolist" not in (tmp_path / "site/vllm/model.py").read_bytes()
     repacked(moved / built.name, lambda new: None)
     assert b"hash" in subprocess.run([*command, tmp_path / "other"], cwd="/", capture_output=True).stderr.lower()

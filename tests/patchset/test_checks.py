@@ -4,23 +4,26 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from synccount import Site
 from vllm_patchset import checks
 from vllm_patchset.checks.added_lines import never_run
-from vllm_patchset.checks.budgets import check_budgets, load_budgets
-from vllm_patchset.checks.lab import Run
+from vllm_patchset.checks.budget_writer import write_budgets
+from vllm_patchset.checks.budgets import Budgets, check_budgets, load_budgets
 from vllm_patchset.checks.measurements import Count, Scenario
 from vllm_patchset.checks.outcomes import Outcomes
 from vllm_patchset.checks.proofs import outcome_of
-from vllm_patchset.checks.upstream_tests import compare
-from vllm_patchset.errors import BadInput, CheckFailed
+from vllm_patchset.errors import BadInput
 
 BUDGETS = '[[site]]\nfile = "vllm/r.py"\nfunction = "read"\nreason = "Tokens."\nmax = { one = 2 }\n'
 READ, OTHER = Site("vllm/r.py", 10, "read", "wait", 2), Site("vllm/m.py", 7, "forward", "item", 1)
+WAIT = Site("vllm/w.py", 3, "tokens", "wait", 2)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +35,7 @@ READ, OTHER = Site("vllm/r.py", 10, "read", "wait", 2), Site("vllm/m.py", 7, "fo
         (Count((Site("vllm/r.py", 11, "read", "item", 1),), (READ,)), "over the budget of 2 for its function"),
         (Count(()), "no longer syncs"),
         (Count((), (READ,), overwritten=(OTHER,)), "in flight"),
+        (Count((), (READ,), unawaited=(OTHER,)), "before any wait"),
         (Count((), (READ,), pageable=(OTHER,)), "pageable"),
     ],
 )
@@ -45,6 +49,47 @@ def test_a_budget_holds_for_its_own_scenario_alone(tmp_path):
     (tmp_path / "budgets.toml").write_text(BUDGETS)
     problems = check_budgets([Scenario("two", Count(()), Count((), (READ,)))], load_budgets(tmp_path))
     assert [problem.split(" ")[:3] for problem in problems] == [["one:", "has", "a"], ["two:", "a", "new"]]
+
+
+MOVED = Site("vllm/r.py", 11, "read", "item", 1)
+
+
+@pytest.mark.parametrize(
+    ("listed", "is_opt_in", "patched", "passes"),
+    [
+        ("", False, Count((), (WAIT,)), True),
+        ("", False, Count((), (WAIT, WAIT)), False),
+        ("", False, Count((OTHER,), (WAIT,)), False),
+        ("", True, Count((OTHER,), (WAIT,)), True),
+        ("", True, Count((OTHER, OTHER), (WAIT,)), False),
+        ("", True, Count((MOVED,), (WAIT,)), True),
+        ("", True, Count((OTHER, MOVED), (WAIT,)), False),
+        ('scenarios = ["two"]\n', True, Count((OTHER,), (WAIT,)), False),
+        ("scenarios = []\n", False, Count((OTHER,), (WAIT,)), True),
+    ],
+)
+def test_a_scenario_without_a_line_of_its_own(tmp_path, listed, is_opt_in, patched, passes):
+    (tmp_path / "budgets.toml").write_text(listed + BUDGETS)
+    scenario = Scenario("two", Count((OTHER,), (WAIT,)), patched, is_opt_in)
+    assert (check_budgets([scenario], load_budgets(tmp_path), ["two"]) == []) == passes
+
+
+counts = st.lists(st.sampled_from([OTHER, MOVED, Site('a "b".py', 1, "é", "item", 3)])).map(
+    lambda sites: Count(tuple(sites), (WAIT,))
+)
+
+
+@given(st.dictionaries(st.text(min_size=1), st.tuples(counts, counts), max_size=3))
+def test_written_budgets_are_met_exactly(tmp_path, sides):
+    scenarios = [Scenario(name, *both) for name, both in sides.items()]
+    write_budgets(tmp_path, scenarios)  # Over the last example's file.
+    budgets = load_budgets(tmp_path, require_reasons=False)
+    assert check_budgets(scenarios, budgets) == []
+    for each in scenarios:
+        assert check_budgets(
+            [replace(each, patched=Count((*each.patched.sites, OTHER)))],
+            Budgets({each.name: budgets.limits.get(each.name, {})}, frozenset()),
+        )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +139,7 @@ def test_only_a_failed_assertion_of_its_own_counts_for_a_proof(tmp_path):
             "pytest",
             *options,
             "-p",
-            "patchset_outcomes",
+            "probes.outcomes",
             "--outcomes=o",
             f"--also={tmp_path}",
             ".",
@@ -102,7 +147,7 @@ def test_only_a_failed_assertion_of_its_own_counts_for_a_proof(tmp_path):
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(Path(checks.__file__).parent)},
     )
-    outcomes = Outcomes(None, json.loads((tmp_path / "o").read_text()))
+    outcomes = Outcomes(None, json.loads((tmp_path / "o").read_text())["outcomes"])
     expected = {
         "test_fails": "failed",
         "test_passes": "passed",
@@ -117,18 +162,6 @@ def test_only_a_failed_assertion_of_its_own_counts_for_a_proof(tmp_path):
     }
     assert {name: outcome_of(f"{tmp_path}/test_proofs.py::{name}", outcomes) for name in expected} == expected
     assert outcome_of(f"{tmp_path}/test_broken.py::test_any", outcomes) == "error"
-
-
-@pytest.mark.parametrize("patched", [{"a": "failed"}, {"a": "skipped"}, {}])
-def test_an_upstream_test_must_keep_passing(tmp_path, patched):
-    run = Run("stock", 1, tmp_path / "log")
-    run.log.write_text("")
-    stock = Outcomes(run, {"a": "passed", "b": "failed"})
-    assert compare(stock, stock).passed == 1
-    with pytest.raises(CheckFailed, match="pass on stock vLLM and not patched:\n  a"):
-        compare(stock, Outcomes(run, patched))
-    with pytest.raises(CheckFailed, match="check nothing"):
-        compare(Outcomes(run, patched), stock)
 
 
 def test_added_lines_that_never_ran():

@@ -80,3 +80,14 @@ def test_the_last_release_is_the_latest_tag_or_the_given_base(released):
     assert "since v1" in released.run("lint", code=1).out
     released.run("lint", "--base", "HEAD")
     assert "names no commit" in released.run("lint", "--base", "nowhere", code=2).err
+
+
+def test_a_pin_that_was_never_released_needs_no_new_revision(sound):
+    (sound.root / "CHANGELOG.md").write_text("# Changelog\n\n## vLLM 1.0.1 and 11.0 series\n")
+    git(sound.root, "init")
+    git(sound.root, "add", ".")
+    git(sound.root, "commit", "--message", "Start")
+    edit(sound.folder / "faster.patch", "**2", "**2.0")
+    assert sound.run("lint").out == ""
+    git(sound.root, "tag", "v1")
+    assert "raise `revision` to 2" in sound.run("lint", code=1).out

@@ -70,6 +70,7 @@ def test_a_conflict_and_a_broken_test_are_told_apart(proven, index):
 
 
 def test_a_new_sync_in_upstream_is_nobodys_fault(proven, index):
+    (proven.folder / "budgets.toml").write_text('scenarios = ["only"]\n')
     index.release("2.0", {"vllm/model.py": MODEL + b"\n\ndef extra(x):\n    return x.item()\n"})
     report, verdicts = nightly(proven, code=1)
     assert set(verdicts.values()) == {"still needed"}
@@ -87,6 +88,14 @@ def test_a_patch_is_blamed_for_its_own_sync_unless_that_is_budgeted(proven, inde
     index.release("2.0")
     verdicts = nightly(proven, code=1)[1]
     assert (verdicts["reads"], verdicts["waits"]) == ("still needed", "broke a test")
+
+
+def test_a_patch_is_blamed_for_a_name_that_upstream_has_removed(proven, index):
+    proven.add("lazy.patch", diff("vllm/lazy.py", None, b"def later():\n    from vllm.windows import A\n"))
+    index.release("2.0", {"vllm/windows.py": b"B = 2\n"})
+    report, verdicts = nightly(proven, code=1)
+    assert verdicts == {"image": "still needed", "video": "still needed", "lazy": "broke a test"}
+    assert "has no member `A`" in report["patches"][2]["detail"]
 
 
 def test_an_adapter_that_does_not_start(proven, index):

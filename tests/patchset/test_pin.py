@@ -138,7 +138,7 @@ def test_the_index_comes_from_pip_or_uv(index, tmp_path, monkeypatch):
 
 
 def test_lock_then_install(bench, index):
-    for name in ("helper", "pytest", "coverage"):
+    for name in ("helper", "pytest"):
         index.add(f"{name}-3.0-py3-none-any.whl", wheel(name, "3.0", {f"{name}.py": b"OK = 1\n"}))
     bench.run("lock")
     locked = (bench.folder / "requirements.txt").read_text()

@@ -66,7 +66,11 @@ def equip(bench, index):
     for path, text in (FILES | tiny_engines.FILES).items():
         (bench.root / "tests/models" / path).parent.mkdir(parents=True, exist_ok=True)
         (bench.root / "tests/models" / path).write_text(text)
+    add_test_tools(index)
+
+
+def add_test_tools(index):
     needed = ["pluggy", "iniconfig", "packaging", "pygments"]
-    for name in ("pytest", "coverage", *needed):
+    for name in ("pytest", *needed):
         index.add(*_repacked(name))
     index.add("helper-1.0-py3-none-any.whl", wheel("helper", "1.0", {}, needed))

@@ -2,13 +2,13 @@
 
 import ast
 import difflib
-import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from vllm_patchset.checks.lab import PATCHED, Lab
-from vllm_patchset.errors import CheckFailed
+from vllm_patchset.checks.footprint import Footprint
+from vllm_patchset.checks.trace import FileTrace
 from vllm_patchset.python_source import parse
+from vllm_patchset.replay import Replay
 
 
 @dataclass(frozen=True)
@@ -16,20 +16,6 @@ class Line:
     file: str
     number: int
     text: str
-
-
-def _patched_modules(lab: Lab) -> dict[str, bytes]:
-    changes = lab.series.tree.changes().items()
-    return {path: file.data for path, file in changes if file and path.startswith("vllm/") and path.endswith(".py")}
-
-
-def tracer(lab: Lab, build: str) -> list[str]:
-    """The arguments to Python that record which lines of the patched files run."""
-    modules = _patched_modules(lab)
-    if build != PATCHED or not (modules and lab.traced):
-        return []
-    include = ",".join(f"*/{path}" for path in modules)
-    return ["-m", "coverage", "run", "--append", f"--data-file={lab.scratch / 'coverage'}", f"--include={include}"]
 
 
 def never_run(path: str, before: bytes, after: bytes, executed: Collection[int]) -> list[Line]:
@@ -56,26 +42,9 @@ def never_run(path: str, before: bytes, after: bytes, executed: Collection[int])
     ]
 
 
-def unrun_lines(lab: Lab) -> list[Line]:
-    """To be called after the runs that `tracer` watched."""
-    modules = _patched_modules(lab)
-    if not modules:
-        return []
-    script = (
-        "import coverage, json, sys; data = coverage.CoverageData(sys.argv[1]); data.read();"
-        "open(sys.argv[2], 'w').write(json.dumps({file: data.lines(file) for file in data.measured_files()}))"
-    )
-    files = lab.scratch / "coverage", lab.scratch / "lines.json"
-    run = lab.run("Finding added lines that no test ran", "lines", {PATCHED: ["-c", script, *files]})
-    if run[PATCHED].exit_code:
-        raise CheckFailed(f"The record of executed lines cannot be read.\n{run[PATCHED].tail()}")
-    executed = json.loads(files[1].read_text())
+def unrun_lines(series: Replay, touched: Footprint, traces: Mapping[str, FileTrace]) -> list[Line]:
     lines = []
-    for path, data in modules.items():
-        before = lab.series.tree.original(path)
-        ran = set(executed.get(str(lab.folders[PATCHED] / path), ()))
-        try:
-            lines += never_run(path, before.data if before else b"", data, ran)
-        except SyntaxError as error:
-            raise CheckFailed(f"{path}:{error.lineno}: the patched file does not parse: {error.msg}") from None
+    for path, source in touched.modules.items():
+        before, executed = series.tree.original(path), {position.line for position in traces[path].positions}
+        lines += never_run(path, before.data if before else b"", source or b"", executed)
     return lines

@@ -7,21 +7,31 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vllm_patchset import cache
+from vllm_patchset.checks.engines import EngineSupport, engine_support
+from vllm_patchset.checks.stock_results import StockResults
 from vllm_patchset.errors import CheckFailed
-from vllm_patchset.processes import Child, latest_line, log_tail, started
+from vllm_patchset.processes import Child, latest_count, log_tail, started
 from vllm_patchset.progress import step
 from vllm_patchset.project import Project
 from vllm_patchset.replay import Replay
 
 STOCK, PATCHED = "stock", "patched"
 TIME_LIMIT_SECONDS = 1800
+WORKERS = min(os.cpu_count() or 1, 4)
+"""How many forks run side by side. Each may hold 2 GB."""
 
 # Left alone, vLLM posts usage statistics, probes cloud metadata and opens a socket toward a public address.
 QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+
+
+def inherited_variables(*, users_model: bool = False) -> dict[str, str]:
+    # The user's vLLM, pytest and Python settings would change what is measured, and an index's may hold a password.
+    foreign = ("PYTEST_", "PYTHON", "COVERAGE_", "PIP_", "UV_", "VLLM_API_KEY" if users_model else "VLLM_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 
 @dataclass(frozen=True)
@@ -29,9 +39,10 @@ class Run:
     build: str
     exit_code: int
     log: Path
+    folder: Path | None = None
 
     def tail(self) -> str:
-        return log_tail(self.log)
+        return log_tail(self.log, self.folder)
 
 
 @dataclass(frozen=True)
@@ -46,8 +57,10 @@ class Lab:
     device: str = "simulated"
     """Or "cuda"; for micro-benchmarks also "cpu"."""
     time_limit: float = TIME_LIMIT_SECONDS
-    traced: bool = False
-    """Whether runs record which lines of the patched files they execute."""
+    stock_results: StockResults = field(default_factory=lambda: StockResults(None))
+    tracer_job: Path | None = None
+    """With this, runs on the patched build record what they execute of the series."""
+    own_variables: Mapping[str, str] = field(default_factory=dict)
     users_model: bool = False
     """Whether it runs the user's model, to which their own `VLLM_*` settings apply."""
     uses_hub: bool = False
@@ -68,10 +81,34 @@ class Lab:
             return "a simulated GPU on the CPU"
         return "GPU" if self.is_native else "GPU, with plain torch for vLLM's compiled kernels"
 
+    @property
+    def engine(self) -> EngineSupport:
+        return engine_support(self.project, self.series.pin)
+
+    def adapter_advice(self, build: str) -> str:
+        """A line for the message about a run that did not start."""
+        if build != STOCK or not self.engine.runs:
+            return ""
+        return (
+            f"\nThe engine should run, since {self.engine.reason}. Mend the adapter, or release without any engine "
+            f"check by setting `engine = false` under [checks] in {self.series.pin.folder / 'pin.toml'}."
+        )
+
+    def in_source(self, file: str) -> str:
+        """A file of the patched build, as the source tree names it."""
+        return file.removeprefix(f"{self.folders[PATCHED]}/")
+
+    def tracer(self, build: str, *, in_imports: bool = False) -> list[str]:
+        """The arguments to Python that go before `-m MODULE`."""
+        if build != PATCHED or self.tracer_job is None:
+            return []
+        return ["-m", "patchset_probes.tracer", str(self.tracer_job), *(["--in-imports"] if in_imports else [])]
+
+    def with_variables(self, variables: Mapping[str, str]) -> "Lab":
+        return replace(self, own_variables={**self.own_variables, **variables})
+
     def variables(self, build: str) -> dict[str, str]:
-        # The user's vLLM, pytest and Python settings would change what is measured, and an index's may hold a password.
-        foreign = ("PYTEST_", "PYTHON", "COVERAGE_", "PIP_", "UV_", "VLLM_API_KEY" if self.users_model else "VLLM_")
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+        inherited = inherited_variables(users_model=self.users_model)
         direct = ["127.0.0.1", *(hosts for name, hosts in inherited.items() if name.lower() == "no_proxy")]
         return {
             **inherited,
@@ -95,6 +132,8 @@ class Lab:
             "MODELCHECK_VERSION": self.versions[build],
             "MODELCHECK_STOCK": str(self.folders[STOCK]),
             "MODELCHECK_MEASUREMENTS": str(self.scratch),
+            **({} if self.engine.runs else {"MODELCHECK_NO_ENGINE": "1"}),
+            **self.own_variables,
         }
 
     def start(
@@ -117,10 +156,13 @@ class Lab:
         with ExitStack() as stack:
             children = {build: stack.enter_context(self.start(name, build, words)) for build, words in commands.items()}
             deadline, last = time.monotonic() + self.time_limit, list(children.values())[-1]
-            with step(title, lambda: latest_line(last.log)):
+            with step(title, lambda: latest_count(last.log)):
                 for build, child in children.items():
                     try:
                         child.process.wait(deadline - time.monotonic())
                     except subprocess.TimeoutExpired:
                         raise self.out_of_time(f"{title}: {build}", child) from None
-        return {build: Run(build, child.process.returncode, child.log) for build, child in children.items()}
+        return {
+            build: Run(build, child.process.returncode, child.log, self.scratch / build)
+            for build, child in children.items()
+        }

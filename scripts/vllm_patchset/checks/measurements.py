@@ -1,14 +1,14 @@
 """The sync counts of every scenario, on both builds."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from synccount import Site
-from vllm_patchset.checks import added_lines
 from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
-from vllm_patchset.errors import CheckFailed
+from vllm_patchset.errors import BadInput, CheckFailed
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Count:
     read_back: tuple[Site, ...] = ()
     pageable: tuple[Site, ...] = ()
     overwritten: tuple[Site, ...] = ()
+    unawaited: tuple[Site, ...] = ()
 
     @property
     def syncs(self) -> int:
@@ -29,6 +30,8 @@ class Scenario:
     name: str
     stock: Count
     patched: Count
+    is_opt_in: bool = False
+    """Whether a budgets.toml holds it only if it names it."""
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,39 @@ def _count(lists: Mapping[str, list[dict[str, Any]]]) -> Count:
     return Count(**{kind: tuple(Site(**site) for site in sites) for kind, sites in lists.items()})
 
 
-def measure(lab: Lab, *, with_answers: bool = True) -> Measurements:
-    """Run the scenarios. The model tests later compare the answers that this leaves in the lab."""
+def matches(name: str, globs: Sequence[str]) -> bool:
+    """No glob at all matches everything."""
+    return not globs or any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _run(lab: Lab, globs: Sequence[str], with_answers: bool) -> list[dict[str, Any]]:
     files = {build: lab.scratch / f"{build}.json" for build in (STOCK, PATCHED)}
-    media = {STOCK: ["own"], PATCHED: ["own", "other_media"]}
+    media = {STOCK: ["own"], PATCHED: ["own", "other_media"]} if with_answers else {STOCK: [], PATCHED: []}
     commands = {
-        build: [*added_lines.tracer(lab, build), "-m", "modelcheck.measure", str(file), *media[build] * with_answers]
-        for build, file in files.items()
+        build: [*lab.tracer(build), "-m", "modelcheck.measure", str(files[build]), *media[build]] for build in files
     }
-    for run in lab.run("Counting syncs in the real engine, stock and patched", "syncs", commands).values():
+    # The selection is part of the key: a sync that happens once falls to the first scenario that gets there.
+    if kept := lab.stock_results.get("scenarios", globs, with_answers):
+        files[STOCK].write_text(json.dumps(kept))
+        del commands[STOCK]
+    title = "Counting syncs in the real engine, " + ("patched (stock's are cached)" if kept else "stock and patched")
+    selected = lab.with_variables({"MODELCHECK_SCENARIOS": json.dumps(globs or ["*"])})
+    for run in selected.run(title, "syncs", commands).values():
         if run.exit_code:
-            raise CheckFailed(f"The scenarios did not run on {run.build} vLLM.\n{run.tail()}")
-    stock, patched = (json.loads(file.read_text()) for file in files.values())
+            advice = lab.adapter_advice(run.build)
+            raise CheckFailed(f"The scenarios did not run on {run.build} vLLM.{advice}\n{run.tail()}")
+    results = [json.loads(file.read_text()) for file in files.values()]
+    lab.stock_results.put(results[0], "scenarios", globs, with_answers)
+    return results
+
+
+def measure(lab: Lab, globs: Sequence[str] = (), *, with_answers: bool = True) -> Measurements:
+    """Run the scenarios that match. The model tests later compare the answers that this leaves in the lab."""
+    stock, patched = _run(lab, globs, with_answers)
+    known = patched.get("known", list(patched["counts"]))
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in known):
+            raise BadInput(f"No scenario matches {glob!r}. Those of vLLM {lab.series.pin.version}: {', '.join(known)}.")
     return Measurements(
         lab.series.pin.version,
         patched["device"],
@@ -71,6 +95,8 @@ def measure(lab: Lab, *, with_answers: bool = True) -> Measurements:
         patched["covers"],
         tuple(patched["stand_ins"]),
         tuple(
-            Scenario(name, _count(stock["counts"][name]), _count(found)) for name, found in patched["counts"].items()
+            Scenario(name, _count(stock["counts"][name]), _count(found), name in patched.get("opt_in", ()))
+            for name, found in patched["counts"].items()
+            if matches(name, globs)
         ),
     )

@@ -6,37 +6,41 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from vllm_patchset.checks import added_lines
 from vllm_patchset.checks.lab import Lab, Run
-from vllm_patchset.errors import CheckFailed
+from vllm_patchset.errors import BadInput, CheckFailed
 
 _RAN_TO_THE_END = (0, 1, 5)  # pytest's "passed", "some failed" and "none selected".
+_BAD_USAGE = 4
 
 
 @dataclass(frozen=True)
 class Outcomes:
     run: Run
     by_test: Mapping[str, str]
-    """"passed", "skipped", "failed" (on its own assertion) or "error", by node id with an absolute path."""
+    """"passed", "skipped", "failed" (on its own assertion) or "error", by node id with an absolute path.
 
-    def having(self, outcome: str) -> list[str]:
-        return [test for test, found in self.by_test.items() if found == outcome]
+    A test that did not run "needs an engine", or "waits" for the answers of the scenarios in `waiting`.
+    """
+    waiting: Sequence[str] = ()
 
 
-def run_pytest(
-    lab: Lab, title: str, name: str, plugin: str, arguments: Mapping[str, Sequence[str | Path]]
-) -> dict[str, Outcomes]:
+def run_pytest(lab: Lab, title: str, name: str, arguments: Mapping[str, Sequence[str | Path]]) -> dict[str, Outcomes]:
     files = {build: lab.scratch / f"{name}-{build}.json" for build in arguments}
     common = (
-        *("-m", "pytest", "-c", os.devnull, "--rootdir=/", "-p", "no:cacheprovider", "-p", "patchset_outcomes"),
+        *("-m", "pytest", "-c", os.devnull, "--rootdir=/", "-p", "no:cacheprovider", "-p", "patchset_probes.outcomes"),
         *("-v", "-rfE", "--tb=short", "--show-capture=no", "--disable-warnings", "--continue-on-collection-errors"),
+        *("-p", "modelcheck.fixtures", *(() if lab.engine.runs else ("--no-engine",))),
     )
     commands = {
-        build: [*added_lines.tracer(lab, build), *common, "-p", plugin, f"--outcomes={files[build]}", *rest]
-        for build, rest in arguments.items()
+        build: [*lab.tracer(build), *common, f"--outcomes={files[build]}", *rest] for build, rest in arguments.items()
     }
     runs = lab.run(title, name, commands)
     for build, run in runs.items():
+        if run.exit_code == _BAD_USAGE and "'-k'" in run.tail():
+            raise BadInput(f"pytest does not take that -k.\n{run.tail()}")
         if run.exit_code not in _RAN_TO_THE_END or not files[build].exists():
-            raise CheckFailed(f"{title}: pytest did not finish on {build} vLLM.\n{run.tail()}")
-    return {build: Outcomes(run, json.loads(files[build].read_text())) for build, run in runs.items()}
+            raise CheckFailed(
+                f"{title}: pytest did not finish on {build} vLLM.{lab.adapter_advice(build)}\n{run.tail()}"
+            )
+    found = {build: json.loads(file.read_text()) for build, file in files.items()}
+    return {build: Outcomes(run, found[build]["outcomes"], found[build]["waiting"]) for build, run in runs.items()}

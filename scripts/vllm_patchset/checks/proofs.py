@@ -6,18 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
+from vllm_patchset.checks.measurements import measure
 from vllm_patchset.checks.outcomes import Outcomes, run_pytest
+from vllm_patchset.checks.selection import Selection
+from vllm_patchset.checks.stock_results import digest_of_folders
 from vllm_patchset.errors import BadInput, TestsFailed
+from vllm_patchset.files import sha256_of
 from vllm_patchset.patchfile.reader import Patch
 from vllm_patchset.project import Project
 
-_FIXTURES = "modelcheck.fixtures"
-_WORST_FIRST = ("missing", "error", "skipped", "failed", "passed")
+_NEEDS_ENGINE = "needs an engine"
+_WORST_FIRST = ("missing", "error", "skipped", _NEEDS_ENGINE, "waits", "failed", "passed")
 _WHY_NOT = {
     "passed": "passes on stock vLLM, so it proves nothing or the patch is no longer needed",
     "error": "does not get as far as its assertion on stock vLLM, so it proves nothing",
     "skipped": "is skipped on stock vLLM, so it proves nothing",
     "missing": "names no test",
+    _NEEDS_ENGINE: "needs an engine on stock vLLM alone, so it proves nothing",
 }
 
 
@@ -29,6 +34,8 @@ class ModelTests:
     """The patches that name no proof."""
     undecided: tuple[str, ...] = ()
     """Those whose proof passes on stock, with a torch other than the pin's."""
+    need_engine: tuple[str, ...] = ()
+    """Those whose proof did not run, since no engine can."""
 
 
 def locate(project: Project, patch: Patch, proof: str) -> str:
@@ -51,11 +58,11 @@ def outcome_of(proof: str, outcomes: Outcomes) -> str:
     return min(found, key=_WORST_FIRST.index, default="missing")
 
 
-def _selection(proofs: list[str], folder: Path | None) -> list[str]:
-    files = {Path(proof.partition("::")[0]) for proof in proofs}
-    paths = sorted(file for file in files if not (folder and file.is_relative_to(folder)))
-    also = [f"--also={folder}", str(folder)] if folder else []
-    return [*(f"--proof={proof}" for proof in proofs), *also, *map(str, paths)]
+def _selection(tests: list[str], folders: list[Path]) -> list[str]:
+    """pytest's arguments for these tests, and for those in `folders` that are not marked as proofs."""
+    files = {Path(test.partition("::")[0]) for test in tests}
+    paths = [*folders, *sorted(file for file in files if not any(map(file.is_relative_to, folders)))]
+    return [*(f"--proof={test}" for test in tests), *(f"--also={folder}" for folder in folders), *map(str, paths)]
 
 
 def _located(project: Project, patches: Iterable[Patch]) -> dict[tuple[str, str], str]:
@@ -68,45 +75,103 @@ def outcomes_on_stock(lab: Lab, patches: Iterable[Patch]) -> dict[str, str]:
     located = _located(lab.project, patches)
     if not located:
         return {}
-    arguments = {STOCK: _selection(sorted(set(located.values())), None)}
-    outcomes = run_pytest(lab, "Running the proofs on stock vLLM", "proofs", _FIXTURES, arguments)[STOCK]
+    arguments = {STOCK: _selection(sorted(set(located.values())), [])}
+    outcomes = run_pytest(lab, "Running the proofs on stock vLLM", "proofs", arguments)[STOCK]
     found = defaultdict(set)
     for (name, _), proof in located.items():
         found[name].add(outcome_of(proof, outcomes))
     return {name: min(each, key=_WORST_FIRST.index) for name, each in found.items()}
 
 
-def run_model_tests(lab: Lab, *, is_pins_torch: bool = True) -> ModelTests:
-    patches = [step.patch for step in lab.series.steps]
-    located = _located(lab.project, patches)
-    proofs = sorted(set(located.values()))
-    arguments = {STOCK: _selection(proofs, None)} if proofs else {}
-    arguments[PATCHED] = _selection(proofs, lab.project.model_tests.resolve())
-    outcomes = run_pytest(lab, "Running the model tests and proofs", "models", _FIXTURES, arguments)
+def _is_under(test: str, chosen: str) -> bool:
+    return test == chosen or test.startswith((chosen + "[", chosen + "::", chosen + "/"))
 
-    patched = outcomes[PATCHED]
+
+def _stock_keys(lab: Lab, proofs: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """A proof outside the model tests may import anything in the project, so its result is not kept."""
+    folder = lab.project.model_tests.resolve()
+    conftests = [sha256_of(file) for parent in folder.parents if (file := parent / "conftest.py").is_file()]
+    digest = digest_of_folders([folder])
+    return {proof: ("proof", proof, digest, *conftests) for proof in proofs if Path(proof).is_relative_to(folder)}
+
+
+def _patched_arguments(lab: Lab, selection: Selection, proofs: list[str], is_recorded: bool) -> list[str]:
+    if selection.tests:  # A proof that no patch names yet runs too, unless only its folder is given.
+        folders = [Path(test) for test in selection.tests if Path(test).is_dir()]
+        words = _selection([*proofs, *(test for test in selection.tests if Path(test) not in folders)], folders)
+    else:
+        has_others = lab.engine.runs and (selection.patch is None or selection.scenarios)
+        words = _selection(proofs, [lab.project.model_tests.resolve()] if has_others else [])
+    filters = [*(f"--scenario={glob}" for glob in selection.scenarios), *(() if is_recorded else ("--unrecorded",))]
+    return [*words, *filters] if words else []
+
+
+def _run(
+    lab: Lab, selection: Selection, on_stock: list[str], proofs: list[str], is_recorded: bool
+) -> dict[str, Outcomes]:
+    arguments = {STOCK: _selection(on_stock, []), PATCHED: _patched_arguments(lab, selection, proofs, is_recorded)}
+    arguments = {build: [*words, "-k", selection.keyword] for build, words in arguments.items() if words}
+    title = "Running the model tests and proofs" if lab.engine.runs else "Running the proofs that need no engine"
+    outcomes = run_pytest(lab, title, "models", arguments) if arguments else {}
+    if PATCHED in outcomes and (waiting := outcomes[PATCHED].waiting):
+        measure(lab, [] if "*" in waiting else waiting)
+        return outcomes | _run(lab, selection, [], proofs, is_recorded=True)
+    return outcomes
+
+
+def run_model_tests(
+    lab: Lab, selection: Selection = Selection(), *, is_pins_torch: bool = True, is_recorded: bool = True
+) -> ModelTests:
+    """Unless the scenarios' answers are recorded already, those that the chosen tests compare are recorded here."""
+    patches = [step.patch for step in lab.series.steps if selection.patch in (None, step.patch.name)]
+    located = _located(lab.project, patches)
+    if selection.tests:  # Of a proof and a chosen test that lies within it, the narrower runs.
+        pairs = ((key, proof, test) for key, proof in located.items() for test in selection.tests)
+        located = {key: max(both, key=len) for key, *both in pairs if _is_under(*both) or _is_under(*both[::-1])}
+    elif selection.scenarios and selection.patch is None:
+        located = {}
+    proofs = sorted(set(located.values()))
+    keys = _stock_keys(lab, proofs)
+    on_stock = {proof: outcome for proof, key in keys.items() if (outcome := lab.stock_results.get(*key))}
+    unknown = [proof for proof in proofs if proof not in on_stock]
+    outcomes = _run(lab, selection, unknown, proofs, is_recorded)
+    for proof in unknown:
+        on_stock[proof] = outcome_of(proof, outcomes[STOCK])
+        if on_stock[proof] == "failed" and proof in keys and not selection.keyword:  # Any other outcome needs its log.
+            lab.stock_results.put("failed", *keys[proof])
+
+    by_test = outcomes[PATCHED].by_test if outcomes else {}
     problems = {
         test: f"{test.removeprefix(f'{lab.project.root}/')} does not pass on the patched wheel ({outcome})"
-        for test, outcome in patched.by_test.items()
-        if outcome != "passed"
+        for test, outcome in by_test.items()
+        if outcome not in ("passed", _NEEDS_ENGINE)
     }
-    if not patched.by_test:
+    if not by_test and selection.is_whole and lab.engine.runs:
         problems["no test ran"] = f"no test ran in {lab.project.model_tests}"
-    run = (patched if problems else outcomes.get(STOCK, patched)).run
-    undecided = set()
+    failing = PATCHED if problems or STOCK not in outcomes else STOCK
+    verdicts = defaultdict(set)
     for (name, proof), test in located.items():
-        if (on_stock := outcome_of(test, outcomes[STOCK])) == "passed" and not is_pins_torch:
-            undecided.add(name)
-        elif on_stock != "failed":
-            problems[test] = f"{name}: its proof {proof} {_WHY_NOT[on_stock]}"
-        elif outcome_of(test, patched) == "missing":
+        patched = outcome_of(test, outcomes[PATCHED])
+        if patched == "missing" and selection.keyword:
+            continue
+        if patched == _NEEDS_ENGINE:
+            verdicts[name].add("not run")
+        elif on_stock[test] == "passed" and not is_pins_torch:
+            verdicts[name].add("undecided")
+        elif on_stock[test] != "failed":
+            problems[test] = f"{name}: its proof {proof} {_WHY_NOT[on_stock[test]]}"
+        elif patched == "missing":
             problems[test] = f"{name}: its proof {proof} did not run on the patched wheel"
+        else:
+            verdicts[name].add("proven")
     if problems:
         listed = "".join(f"  {problem}\n" for problem in problems.values())
-        raise TestsFailed(f"The model tests failed:\n{listed}{run.tail()}", problems)
+        raise TestsFailed(f"The model tests failed:\n{listed}{outcomes[failing].run.tail()}", problems)
+    is_asked = selection.is_whole or selection.patch is not None
     return ModelTests(
-        len(patched.by_test),
-        proven=tuple(patch.name for patch in patches if patch.message.proofs and patch.name not in undecided),
-        unproven=tuple(patch.name for patch in patches if not patch.message.proofs),
-        undecided=tuple(sorted(undecided)),
+        list(by_test.values()).count("passed"),
+        proven=tuple(name for name, found in verdicts.items() if found == {"proven"}),
+        unproven=tuple(patch.name for patch in patches if is_asked and not patch.message.proofs),
+        undecided=tuple(sorted(name for name, found in verdicts.items() if "undecided" in found)),
+        need_engine=tuple(name for name, found in verdicts.items() if "not run" in found),
     )

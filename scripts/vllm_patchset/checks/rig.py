@@ -1,18 +1,22 @@
 """Setting a lab up: which interpreter and device, and where the two builds come from."""
 
 import json
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import synccount
 from vllm_patchset import cache, environment
 from vllm_patchset.checks import plain_tree
-from vllm_patchset.checks.lab import PATCHED, STOCK, TIME_LIMIT_SECONDS, Lab
+from vllm_patchset.checks.engines import engine_support
+from vllm_patchset.checks.lab import PATCHED, STOCK, TIME_LIMIT_SECONDS, Lab, inherited_variables
+from vllm_patchset.checks.stock_results import StockResults, digest_of_folders
 from vllm_patchset.errors import BadInput, MachineError
+from vllm_patchset.files import sha256_of
 from vllm_patchset.index import Index
 from vllm_patchset.pin import Pin
 from vllm_patchset.project import Project
@@ -20,6 +24,10 @@ from vllm_patchset.replay import Replay, replay
 from vllm_patchset.wheel.candidate import candidate_wheel, stock_folder
 from vllm_patchset.wheel.source import SourceBuild
 
+# These describe the shell or the CI job, and differ from run to run.
+_IDLE_VARIABLES = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|(TERM|TMUX|SSH_|GITHUB_|RUNNER_|ACTIONS_|XDG_SESSION_).*"
+)
 _ASK_TORCH = "import json, torch; print(json.dumps([torch.__version__, torch.cuda.is_available()]))"
 
 
@@ -50,15 +58,16 @@ def _device(python: Path, wanted: str) -> str:
 def link_libraries(project: Project, folder: Path) -> None:
     """Put just what the checks import on the path; the tool's own site-packages would shadow the pin's."""
     folder.mkdir()
-    outcomes = Path(__file__).with_name("patchset_outcomes.py")
-    for source in (Path(synccount.__file__).parent, project.model_tests / "modelcheck", outcomes):
-        (folder / source.name).symlink_to(source)
+    (folder / "synccount").symlink_to(Path(synccount.__file__).parent)
+    (folder / "modelcheck").symlink_to(project.model_tests / "modelcheck")
+    (folder / "patchset_probes").symlink_to(Path(__file__).with_name("probes"))
 
 
 @contextmanager
-def _scratch(project: Project) -> Iterator[Path]:
+def _scratch(project: Project, pin: Pin) -> Iterator[Path]:
     with cache.scratch() as scratch:
-        link_libraries(project, scratch / "lib")
+        # A project's copy of modelcheck may be one that cannot do without an adapter.
+        link_libraries(project if engine_support(project, pin).runs else Project.bundled(), scratch / "lib")
         for build in (STOCK, PATCHED):
             (scratch / build).mkdir()
         try:
@@ -75,8 +84,37 @@ def _interpreter(pin: Pin, index: Index, rig: Rig) -> tuple[Path, str]:
 def calibrate(project: Project, pin: Pin, index: Index) -> int:
     """`python -m synccount calibrate` with the pin's torch. Returns its exit code."""
     python = environment.interpreter(pin, index)
-    with _scratch(project) as scratch:
+    with _scratch(project, pin) as scratch:
         return subprocess.run([python, "-E", "-B", "-m", "synccount", "calibrate"], cwd=scratch / "lib").returncode
+
+
+def _share_bytecode(stock: Path, patched: Path) -> None:
+    """Spare the patched build compiling the files that are stock's byte for byte, which is a third of a short run."""
+    compiled_stock, compiled_patched = (cache.root() / "bytecode" / each.relative_to("/") for each in (stock, patched))
+    for compiled in compiled_stock.rglob("*.pyc"):
+        path = compiled.relative_to(compiled_stock)
+        source, twin = (each / path.with_name(path.name.partition(".")[0] + ".py") for each in (stock, patched))
+        if source.is_file() and twin.is_file() and source.read_bytes() == twin.read_bytes():
+            shutil.copystat(source, twin)  # Python takes bytecode for current by its source's size and date.
+            (compiled_patched / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(compiled, compiled_patched / path)
+
+
+def _setting(lab: Lab) -> object:
+    """All that decides what stock vLLM does in this lab. The cache's folders are named after their content."""
+    variables = {name: value for name, value in inherited_variables().items() if not _IDLE_VARIABLES.fullmatch(name)}
+    processor = set(re.findall(r"(?m)^(?:model name|flags|Features)\s*:.*", Path("/proc/cpuinfo").read_text()))
+    code = digest_of_folders([Path(__file__).parent, *sorted((lab.scratch / "lib").iterdir())])
+    seal = sha256_of(lab.folders[STOCK] / cache.SEAL)
+    return [
+        str(lab.folders[STOCK]),
+        seal,
+        str(lab.python),
+        code,
+        lab.engine.runs,
+        sorted(variables.items()),
+        sorted(processor),
+    ]
 
 
 @contextmanager
@@ -84,12 +122,15 @@ def open_lab(project: Project, series: Replay, wheel: Path | None, index: Index,
     """Install stock vLLM, and `wheel` if there is one."""
     python, device = _interpreter(series.pin, index, rig)
     folders = {STOCK: stock_folder(project, series, python, index, rig.source_build)}
-    with _scratch(project) as scratch:
+    with _scratch(project, series.pin) as scratch:
         if wheel:
             folders[PATCHED] = scratch / "installed"
             environment.install_wheel(wheel, python, folders[PATCHED], index)
+            _share_bytecode(folders[STOCK], folders[PATCHED])
         versions = {build: next(folder.glob("vllm-*.dist-info")).stem[5:] for build, folder in folders.items()}
-        yield Lab(project, series, python, folders, versions, scratch, device, rig.time_limit)
+        lab = Lab(project, series, python, folders, versions, scratch, device, rig.time_limit)
+        # Nothing says what is in another interpreter, or what state a GPU is in.
+        yield lab if rig.python or device == "cuda" else replace(lab, stock_results=StockResults(_setting(lab)))
 
 
 @contextmanager
@@ -105,7 +146,7 @@ def lab_for(project: Project, pin: Pin, index: Index, rig: Rig) -> Iterator[Lab]
         return
     if rig.source_build:
         raise BadInput("--source runs a tree as it is, and does not go with --from-source.")
-    with _scratch(project) as scratch:
+    with _scratch(project, pin) as scratch:
         series = plain_tree.replay_in(rig.tree, pin, scratch / "upstream.git")
         python, device = _interpreter(pin, index, rig)
         folders = {build: scratch / f"{build}-tree" for build in (STOCK, PATCHED)}

@@ -1,56 +1,140 @@
 """Every check on one build, cheapest to explain first. The first that fails ends the run."""
 
 import subprocess
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from vllm_patchset.checks.added_lines import Line, unrun_lines
-from vllm_patchset.checks.budgets import check_budgets, load_budgets
-from vllm_patchset.checks.lab import PATCHED, Lab
+from vllm_patchset.checks.budgets import BUDGETS, check_budgets, load_budgets
+from vllm_patchset.checks.engines import EngineSupport
+from vllm_patchset.checks.footprint import Footprint, footprint
+from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
+from vllm_patchset.checks.loading import Loading, check_loading
 from vllm_patchset.checks.measurements import Measurements, measure
 from vllm_patchset.checks.proofs import ModelTests, locate, run_model_tests
+from vllm_patchset.checks.reach import Reach, load_reasons, reach
+from vllm_patchset.checks.selection import Selection
+from vllm_patchset.checks.source_index import SourceIndex, read_sources
+from vllm_patchset.checks.trace import FileTrace, read_trace, traced
+from vllm_patchset.checks.upstream_runs import tests_root
 from vllm_patchset.checks.upstream_tests import UpstreamTests, run_upstream_tests
-from vllm_patchset.errors import CheckFailed, MachineError
+from vllm_patchset.errors import BadInput, CheckFailed, MachineError
+from vllm_patchset.patchfile.reader import Patch
 from vllm_patchset.pin import Pin
+from vllm_patchset.progress import step
 from vllm_patchset.project import Project
 from vllm_patchset.requirements import locked_torch
 from vllm_patchset.series import read_series
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
+    """A stage that did not run is None."""
+
     version: str
-    measurements: Measurements
-    models: ModelTests
-    upstream: UpstreamTests | None
-    """None if the source has no tests/."""
-    unrun: tuple[Line, ...]
+    patches: Sequence[Patch]
+    engine: EngineSupport
+    selection: Selection
+    loading: Loading | None = None
+    measurements: Measurements | None = None
+    budgeted: int = 0
+    """How many of the scenarios the budgets hold. The others were held to stock's counts."""
+    models: ModelTests | None = None
+    upstream: UpstreamTests | None = None
+    reach: Reach | None = None
+    unrun: list[Line] = field(default_factory=list)
     is_pins_torch: bool = True
     """Another torch may block in fewer places, which is no reason to change a budget or drop a patch."""
 
 
 def check_files(project: Project, pin: Pin) -> None:
-    """Report mistakes in the budgets and the proofs' names before minutes of work."""
+    """Report mistakes in the budgets, the reasons and the proofs' names before minutes of work."""
     load_budgets(pin.folder)
+    load_reasons(pin.folder)
     for patch in read_series(pin.folder):
         for proof in patch.message.proofs:
             locate(project, patch, proof)
 
 
-def run_checks(lab: Lab) -> Report:
-    if subprocess.run([lab.python, "-c", "import coverage, pytest"], cwd="/", capture_output=True).returncode:
-        raise MachineError(f"The tests need pytest and coverage in {lab.python}. `syncs` does without them.")
-    lab, pin = replace(lab, traced=True), lab.series.pin
-    measurements = measure(lab)
-    is_pins_torch = not (locked := locked_torch(pin)) or measurements.torch.partition("+")[0] in locked
-    if problems := check_budgets(measurements.scenarios, load_budgets(pin.folder), exact=is_pins_torch):
+def index_sources(lab: Lab) -> SourceIndex:
+    with step("Finding the modules and tests that the series reaches"):
+        stock = read_sources(lab.folders[STOCK], "vllm") | read_sources(tests_root(lab, STOCK), "tests")
+        changes = lab.series.tree.changes().items()
+        python = {path: file for path, file in changes if path.startswith(("vllm/", "tests/")) and path.endswith(".py")}
+        return SourceIndex(stock, {path: file.data if file else None for path, file in python.items()})
+
+
+def _check_syncs(lab: Lab, report: Report, globs: Sequence[str]) -> None:
+    pin = lab.series.pin
+    measured, budgets = measure(lab, globs), load_budgets(pin.folder)
+    report.is_pins_torch = not (locked := locked_torch(pin)) or measured.torch.partition("+")[0] in locked
+    if problems := check_budgets(measured.scenarios, budgets, globs, exact=report.is_pins_torch):
         raise CheckFailed(
-            f"The sync-count assertion failed ({measurements.device}, torch {measurements.torch}):\n"
+            f"The sync-count assertion failed ({measured.device}, torch {measured.torch}):\n"
             + "".join(f"  {problem}\n" for problem in problems)
-            + f"Remove the sync, or budget it with its reason in {pin.folder / 'budgets.toml'}."
+            + f"Remove the sync, or budget it with its reason in {pin.folder / BUDGETS}. "
+            "`vllm-patchset syncs --write-budgets` writes that file from the counts."
         )
+    report.measurements, report.budgeted = measured, sum(map(budgets.hold, measured.scenarios))
+
+
+def _note_scenarios(lab: Lab, touched: Footprint, traces: Mapping[str, FileTrace]) -> None:
+    """After a run of every scenario, keep which of them run each function. A harness that does not say has none."""
+    if any(trace.scenarios for trace in traces.values()):
+        found = {each.key: sorted(traces[each.file].scenarios[each.first_line]) for each in touched.functions}
+        lab.stock_results.put(found, "scenarios by function")
+
+
+def _scenarios_reaching(lab: Lab, touched: Footprint) -> tuple[str, ...]:
+    """Those that ran these functions in the last whole run; all, if that has not seen each of them."""
+    known = lab.stock_results.get("scenarios by function") or {}
+    if not touched.functions or any(each.key not in known for each in touched.functions):
+        return ("*",)
+    return tuple(sorted({name for each in touched.functions for name in known[each.key]}))
+
+
+def _run_chosen_tests(lab: Lab, report: Report) -> None:
+    selection = report.selection
+    if selection.scenarios:
+        _check_syncs(lab, report, selection.scenarios)
+    lab = replace(lab, device="simulated")
+    if selection.tests or not selection.upstream_tests:
+        report.models = run_model_tests(lab, selection, is_recorded=bool(selection.scenarios))
+    if selection.upstream_tests:
+        report.upstream = run_upstream_tests(lab, footprint(lab.series), index_sources(lab), selection.upstream_tests)
+    if not (selection.scenarios or any(stage and stage.passed for stage in (report.models, report.upstream))):
+        why = "" if lab.engine.runs else f" Those that need an engine cannot, since {lab.engine.reason}."
+        raise BadInput(f"No test matches and can run here, so nothing was checked.{why} The logs are in {lab.logs}.")
+
+
+def _follow_the_patches(lab: Lab, report: Report) -> None:
+    selection = report.selection
+    touched, index = footprint(lab.series, selection.patch), index_sources(lab)
+    lab = traced(lab, touched)
     # The model tests compare the answers that the scenarios gave on the lab's device. Proofs look at single
     # operations, which only the simulation shows.
-    lab = replace(lab, device="simulated")
-    models = run_model_tests(lab, is_pins_torch=is_pins_torch)
-    upstream = run_upstream_tests(lab)
-    return Report(lab.versions[PATCHED], measurements, models, upstream, tuple(unrun_lines(lab)), is_pins_torch)
+    simulated = replace(lab, device="simulated")
+    report.loading = check_loading(simulated, touched, index)
+    report.loading.require_sound(lab)
+    if lab.engine.runs and selection.patch:
+        selection = replace(selection, scenarios=selection.scenarios or _scenarios_reaching(lab, touched))
+    if lab.engine.runs and (selection.is_whole or selection.scenarios):
+        _check_syncs(lab, report, selection.scenarios)
+    report.models = run_model_tests(simulated, selection, is_pins_torch=report.is_pins_torch)
+    report.upstream = run_upstream_tests(simulated, touched, index, with_named=selection.is_whole)
+    traces = read_trace(lab)
+    report.reach = reach(touched, traces, report.loading, index, load_reasons(lab.series.pin.folder))
+    if selection.is_whole:
+        report.unrun = unrun_lines(lab.series, touched, traces)
+        _note_scenarios(lab, touched, traces)
+
+
+def run_checks(lab: Lab, selection: Selection = Selection()) -> Report:
+    if subprocess.run([lab.python, "-c", "import pytest"], cwd="/", capture_output=True).returncode:
+        raise MachineError(f"The tests need pytest in {lab.python}. `syncs` does without it.")
+    report = Report(lab.versions[PATCHED], [each.patch for each in lab.series.steps], lab.engine, selection)
+    if selection.is_whole or selection.patch:
+        _follow_the_patches(lab, report)
+    else:
+        _run_chosen_tests(lab, report)
+    return report

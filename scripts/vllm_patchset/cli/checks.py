@@ -8,10 +8,18 @@ import click
 
 from vllm_patchset import release, report
 from vllm_patchset.checks import parity, users_model
+from vllm_patchset.checks.budgets import BUDGETS, load_budgets
 from vllm_patchset.checks.rig import Rig, calibrate, lab_for
+from vllm_patchset.checks.selection import Selection
 from vllm_patchset.cli.base import Settings, any_pins, command, json_flag, one_pin
 from vllm_patchset.cli.rig import rig_options
 from vllm_patchset.errors import CheckFailed
+from vllm_patchset.progress import note
+from vllm_patchset.summary import summary
+
+_scenarios = click.option(
+    "--scenario", "scenarios", multiple=True, metavar="GLOB", help="Only the scenarios that match."
+)
 
 
 def _json_object(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any]:
@@ -26,10 +34,19 @@ def _json_object(context: click.Context, parameter: click.Parameter, text: str |
 @command(
     "test",
     "test --pin all",
+    "test --patch placeholder-indices-from-host",
+    "test tests/models/v0_11/test_gemma3.py -k crops",
+    "test --scenario 'gemma3-*'",
     "test --device cuda --source ./vllm-0.11.0 --python /opt/venv/bin/python",
     "test --model Qwen/Qwen3-VL-4B-Instruct --images photos",
 )
+@click.argument("tests", metavar="[PATH]...", nargs=-1)
 @any_pins
+@click.option(
+    "-k", "keyword", default="", metavar="EXPR", help="Only the model tests and proofs that match, as in pytest."
+)
+@click.option("--patch", metavar="NAME", help="Only this patch's proof, and the checks that it reaches.")
+@_scenarios
 @click.option("--model", metavar="MODEL", help="Compare this checkpoint's answers: a folder, a hub name or tiny:NAME.")
 @click.option(
     "--images",
@@ -45,7 +62,11 @@ def _json_object(context: click.Context, parameter: click.Parameter, text: str |
 @rig_options
 def test_command(
     settings: Settings,
+    tests: tuple[str, ...],
     pin: str,
+    keyword: str,
+    patch: str | None,
+    scenarios: tuple[str, ...],
     model: str | None,
     images: Path | None,
     dtype: str | None,
@@ -53,16 +74,22 @@ def test_command(
     engine_args: dict[str, Any],
     rig: Rig,
 ) -> None:
-    """Run the sync budgets, model tests, proofs and upstream's tests on the built wheel.
+    """Run every check on the built wheel: that it loads, the sync budgets, model tests, proofs and upstream's tests.
 
+    PATH is a file, folder or node id of the project's tests, or a file or node id of upstream's; only those then run.
     With --model, compare your own checkpoint's answers on stock and patched vLLM instead.
     """
     project, index = settings.project, settings.index
+    selection = Selection(tests, keyword=keyword, patch=patch, scenarios=scenarios)
+    if patch is not None and (tests or keyword):
+        raise click.UsageError("--patch chooses its own tests, so it goes with neither PATH nor -k.")
+    if model is not None and not selection.is_whole:
+        raise click.UsageError("--model goes with none of PATH, -k, --patch and --scenario.")
     if model is None:
         if images or dtype or engine_args or tolerance is not None:
             raise click.UsageError("--images, --dtype, --tolerance and --engine-args go with --model.")
         for each in settings.pins_to_build(pin):
-            print(report.summary(release.test_series(project, each, index, rig)), flush=True)
+            print(summary(release.test_series(project, each, index, rig, selection)), flush=True)
         return
     model, prompts = users_model.checked_name(model), parity.read_prompts(images) if images else None
     for each in settings.pins_to_build(pin):
@@ -75,14 +102,34 @@ def test_command(
             raise CheckFailed(f"The patched vLLM {each.version} answers {len(result.differing)} prompts differently.")
 
 
-@command("syncs", "syncs", "syncs --pin tracking --device cuda --json")
+@command("syncs", "syncs", "syncs --pin tracking --device cuda --json", "syncs --write-budgets")
 @one_pin
+@_scenarios
+@click.option("--write-budgets", "writes", is_flag=True, help="Write budgets.toml from the patched counts.")
 @json_flag
 @rig_options
-def syncs_command(settings: Settings, pin: str, as_json: bool, rig: Rig) -> None:
+def syncs_command(
+    settings: Settings, pin: str, scenarios: tuple[str, ...], writes: bool, as_json: bool, rig: Rig
+) -> None:
     """Count the syncs of each scenario by source line, stock beside patched."""
-    measurements = release.count_syncs(settings.project, settings.pin_to_build(pin), settings.index, rig)
-    print(json.dumps(measurements.as_json(), indent=2) if as_json else report.syncs(measurements))
+    project, chosen = settings.project, settings.pin_to_build(pin)
+    if writes:
+        if scenarios:
+            raise click.UsageError(
+                "--write-budgets needs the counts of every scenario, so it does not go with --scenario."
+            )
+        project.require_writable()
+        load_budgets(chosen.folder, require_reasons=False)  # A mistake in it shows before minutes of work.
+    measurements = release.count_syncs(project, chosen, settings.index, rig, scenarios)
+    print(json.dumps(measurements.as_json(), indent=2) if as_json else report.syncs(measurements), flush=True)
+    if writes:
+        from vllm_patchset.checks.budget_writer import write_budgets  # It imports tomlkit, which is slow to load.
+
+        with project.exclusively():
+            unexplained = write_budgets(chosen.folder, measurements.scenarios)
+        note(f"Wrote {chosen.folder / BUDGETS}")
+        for function in unexplained:
+            note(f"{function.name} in {function.file} syncs more than on stock. Fill in its `reason` before `test`.")
 
 
 @command("calibrate", "calibrate --pin tracking")

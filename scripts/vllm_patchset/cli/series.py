@@ -6,6 +6,7 @@ import click
 
 from vllm_patchset import report
 from vllm_patchset.checkout import make_checkout
+from vllm_patchset.checks.engines import engine_support
 from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, one_pin
 from vllm_patchset.errors import CheckFailed
 from vllm_patchset.export import export
@@ -38,6 +39,13 @@ def pin_command(settings: Settings, version: str, git: str | None) -> None:
         pin = describe_release(project, version, index)
     write_empty_pin(pin)
     note(f"Wrote {pin.folder}")
+    if (engine := engine_support(project, pin)).runs:
+        note(f"The engine checks will run: {engine.reason}.")
+    else:
+        note(
+            f"No engine can run: {engine.reason}. `release` will check that the patches load, and run upstream's tests "
+            "and the proofs that need no engine. It will count no syncs and compare no model's answers."
+        )
 
 
 @command("lock", "lock --pin 0.35.0")

@@ -13,6 +13,7 @@ from vllm_patchset.pin import Artifact, Pin
 from vllm_patchset.progress import note
 from vllm_patchset.release import release
 from vllm_patchset.replay import replay
+from vllm_patchset.summary import summary
 from vllm_patchset.wheel.build import build_wheel
 from vllm_patchset.wheel.source import SourceBuild, build_from_source
 from vllm_patchset.wheel.verify import verify
@@ -76,7 +77,7 @@ def release_command(
         officials = _officials(each, platform, source_build)
         result, delivery = release(project, each, settings.index, out, rig, force=force, officials=officials)
         note("\n".join(f"Wrote {path}" for path in delivery.records))
-        print(f"{report.summary(result, delivery.untested)}\n\n{delivery.wheel}", flush=True)
+        print(f"{summary(result, delivery.untested)}\n\n{delivery.wheel}", flush=True)
 
 
 @command("verify", "verify dist/vllm-0.11.0+patchset.*.whl")

@@ -5,9 +5,12 @@ import functools
 from collections.abc import Callable
 
 from vllm_patchset.checks.budgets import Function, load_budgets
+from vllm_patchset.checks.footprint import footprint
+from vllm_patchset.checks.loading import check_loading
 from vllm_patchset.checks.measurements import measure
 from vllm_patchset.checks.proofs import locate, run_model_tests
 from vllm_patchset.checks.rig import open_lab
+from vllm_patchset.checks.suite import index_sources
 from vllm_patchset.checks.upstream_tests import run_upstream_tests
 from vllm_patchset.errors import BadInput, CheckFailed, TestsFailed
 from vllm_patchset.index import Index
@@ -22,16 +25,18 @@ def _failures(project: Project, series: Replay, index: Index) -> set[str]:
     budgets = load_budgets(series.pin.folder)
     try:
         with candidate_wheel(project, series, index) as wheel, open_lab(project, series, wheel, index) as lab:
-            for scenario in measure(lab).scenarios:
+            touched, sources = footprint(series), index_sources(lab)
+            if problems := check_loading(lab, touched, sources).problems:
+                return set(problems)
+            for scenario in measure(lab).scenarios if lab.engine.runs else ():
                 stock, patched = (
-                    {Function(site.file, site.function) for site in side.sites}
-                    for side in (scenario.stock, scenario.patched)
+                    {Function.of(site) for site in side.sites} for side in (scenario.stock, scenario.patched)
                 )
-                new = patched - stock - budgets.get(scenario.name, {}).keys()
+                new = patched - stock - budgets.limits.get(scenario.name, {}).keys()
                 found.update(f"a new sync in {function.name} ({function.file})" for function in new)
             stages: tuple[Callable[[], object], ...] = (
                 lambda: run_model_tests(lab),
-                lambda: run_upstream_tests(lab),
+                lambda: run_upstream_tests(lab, touched, sources),
             )
             for stage in stages:
                 try:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from packaging.version import Version
 
 from vllm_patchset import environment
+from vllm_patchset.checks.engines import engine_support
 from vllm_patchset.checks.lab import STOCK
 from vllm_patchset.checks.proofs import outcomes_on_stock
 from vllm_patchset.checks.rig import open_lab
@@ -52,9 +53,12 @@ def _untested(outcomes: list[Outcome]) -> list[PatchReport]:
 def _stock_outcomes(scratch: Project, old: Pin, new: Pin, index: Index) -> dict[str, str]:
     """How each patch's proof does on the stock release. Raises CheckFailed if the adapter does not start."""
     with open_lab(scratch, replay(new, index), None, index) as lab:
-        run = lab.run("Starting the engine on the stock release", "smoke", {STOCK: ["-m", "modelcheck.smoke"]})[STOCK]
-        if run.exit_code:
-            raise CheckFailed(run.tail())
+        if lab.engine.runs:
+            run = lab.run("Starting the engine on the stock release", "smoke", {STOCK: ["-m", "modelcheck.smoke"]})[
+                STOCK
+            ]
+            if run.exit_code:
+                raise CheckFailed(run.tail())
         return outcomes_on_stock(lab, read_series(old.folder))
 
 
@@ -114,6 +118,9 @@ def nightly(project: Project, index: Index, version: str | None = None) -> Repor
         locked = _locked_environment(new, index)
     except MachineError as error:
         return Report(source, latest, "environment-failed", _untested(_rebase(scratch, old, new, index)), [str(error)])
+    if engine_support(scratch, old).runs and not (engine := engine_support(scratch, new)).runs:
+        problem = f"The tracking pin would lose its engine checks: {engine.reason}."
+        return Report(source, latest, "adapter-failed", _untested(_rebase(scratch, old, new, index)), [problem])
     index.fetch(new.wheel_for_this_machine())  # A wrong hash must not pass for a broken adapter.
     try:
         on_stock = _stock_outcomes(scratch, old, new, index)

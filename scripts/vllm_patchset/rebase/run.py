@@ -65,7 +65,7 @@ def _write_pin(project: Project, state: State, repository: Repository, text: str
     with temporary_folder(project.patches) as scratch:
         (folder := scratch / "partial").mkdir()
         (folder / "pin.toml").write_text(text, encoding="utf-8")
-        for name in ("series", "budgets.toml"):  # Their comments and reasons carry over.
+        for name in ("series", "budgets.toml", "reach.toml"):  # Their comments and reasons carry over.
             if (old / name).exists():
                 shutil.copyfile(old / name, folder / name)
         write_series(folder, series_of(repository, folder))

@@ -7,15 +7,21 @@ from vllm_patchset.new_pin import describe_commit, describe_release, latest_rele
 from vllm_patchset.pin import Pin, is_version
 from vllm_patchset.project import Project
 from vllm_patchset.remote import GitTarget, parse_git_target
+from vllm_patchset.tree import Tree
+from vllm_patchset.upstream import UPSTREAM_REF, upstream_repository
 
 
-def _inheriting(pin: Pin, new: Pin) -> Pin:
-    return replace(new, requirements=tuple(dict.fromkeys((*pin.requirements, *new.requirements))))
+def _inheriting(pin: Pin, new: Pin, index: Index) -> Pin:
+    """Whether the engine runs is decided anew, and a named test that upstream has removed is dropped."""
+    files = Tree(upstream_repository(new, index), UPSTREAM_REF).paths() if pin.checks.upstream_tests else []
+    tests = tuple(test for test in pin.checks.upstream_tests if test.partition("::")[0] in files)
+    requirements = tuple(dict.fromkeys((*pin.requirements, *new.requirements)))
+    return replace(new, requirements=requirements, checks=replace(pin.checks, engine=True, upstream_tests=tests))
 
 
 def successor(project: Project, pin: Pin, version: str, index: Index) -> Pin:
     """The pin that `pin` becomes on another release."""
-    return _inheriting(pin, describe_release(project, version, index))
+    return _inheriting(pin, describe_release(project, version, index), index)
 
 
 def resolve_target(
@@ -24,5 +30,5 @@ def resolve_target(
     """A git target becomes a pin only if it is given a `version`."""
     if ref or version or not (onto == "latest" or is_version(onto.removeprefix("v"))):
         target = parse_git_target(onto, ref)
-        return _inheriting(pin, describe_commit(project, version, target, index)) if version else target
+        return _inheriting(pin, describe_commit(project, version, target, index), index) if version else target
     return successor(project, pin, latest_release(index) if onto == "latest" else onto, index)

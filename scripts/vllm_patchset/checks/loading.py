@@ -1,0 +1,143 @@
+"""It loads: the changed modules and their importers import, and what the patches refer to exists."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from vllm_patchset.checks.footprint import Footprint
+from vllm_patchset.checks.lab import PATCHED, STOCK, WORKERS, Lab
+from vllm_patchset.checks.names import Missing, missing_names
+from vllm_patchset.checks.references import expects_absence, references
+from vllm_patchset.checks.source_index import SourceIndex, is_module, module_of
+from vllm_patchset.errors import CheckFailed, TestsFailed
+from vllm_patchset.progress import step
+
+_SET_FROM_OUTSIDE = r"""((?<!\bself)\.NAME\s*=(?!=)|setattr\([^)]*["']NAME["'])"""
+
+
+@dataclass(frozen=True)
+class Loading:
+    imported: int
+    not_importable: tuple[str, ...]
+    """The modules that do not import on this machine, stock or patched."""
+    runners: Mapping[tuple[str, int], set[str]]
+    """By a function's file and first line, the classes that run it."""
+    problems: Mapping[str, str]
+    """What fails, by a name that holds from one run to the next."""
+
+    def require_sound(self, lab: Lab) -> None:
+        if self.problems:
+            raise TestsFailed(
+                "The patched vLLM does not load as stock does:\n"
+                + "".join(f"  {problem}\n" for problem in self.problems.values())
+                + "A backport may need other commits before it. If a name exists only where this check cannot see it, "
+                f"list it in `optional_names` under [checks] in {lab.series.pin.folder / 'pin.toml'}.",
+                self.problems,
+            )
+
+
+def _affected(touched: Footprint, index: SourceIndex) -> list[str]:
+    """The changed modules, their importers, and those with a class that builds on one of theirs at any depth."""
+    heirs = index.heirs(name for path in touched.modules for name in index.classes(path))
+    others = {*filter(is_module, index.importers(touched.modules)), *(path for path, _ in heirs)}
+    return [*touched.modules, *sorted(others - touched.modules.keys())]
+
+
+def _importable(paths: list[str], sources: Mapping[str, bytes]) -> list[str]:
+    return [module_of(path) for path in paths if path in sources and not path.endswith("/__main__.py")]
+
+
+def _newly_imported(touched: Footprint, index: SourceIndex) -> list[str]:
+    """The modules of stock vLLM, and the libraries that it knows, which a changed module did not import before."""
+    names = {
+        name for path in touched.modules for name in {*index.imports(path)} - {*index.imports(path, on_stock=True)}
+    }
+    own = _importable([index.path_of(name) or "" for name in names if name.startswith("vllm.")], index.stock)
+    return sorted({*own, *filter(index.stock_imports, {name.partition(".")[0] for name in names} - {"vllm"})})
+
+
+def _import_on_both(lab: Lab, jobs: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    results = {STOCK: lab.stock_results.get("imports", jobs[STOCK]), PATCHED: None}
+    commands = {}
+    for build in (build for build, result in results.items() if result is None):
+        job, out = lab.scratch / build / "imports-job.json", lab.scratch / build / "imports.json"
+        job.write_text(json.dumps(jobs[build] | {"workers": WORKERS}))
+        probe = ["-m", "patchset_probes.imports", str(job), str(out)]
+        commands[build] = ["-m", "patchset_probes.isolation", *lab.tracer(build, in_imports=True), *probe]
+    for build, run in lab.run("Importing the changed modules and their importers", "imports", commands).items():
+        if run.exit_code:
+            raise CheckFailed(f"Importing {build} vLLM ended its process.\n{run.tail()}")
+        text = (lab.scratch / build / "imports.json").read_text()
+        results[build] = json.loads(text.replace(json.dumps(f"{lab.folders[build]}/")[1:-1], ""))
+    lab.stock_results.put(results[STOCK], "imports", jobs[STOCK])
+    return results
+
+
+def _broken_imports(results: Mapping[str, Any], on_stock: list[str]) -> Iterator[tuple[str, str]]:
+    stock, by_cause = results[STOCK]["failures"], defaultdict(list)
+    for module, failure in results[PATCHED]["failures"].items():
+        # A new module may need what stock's need and this machine lacks, such as a compiled kernel.
+        is_excused = module not in on_stock and failure["error"] in (each["error"] for each in stock.values())
+        if module not in stock and not is_excused:
+            by_cause[failure["error"], failure["place"]].append(module)
+    for (error, place), (first, *others) in by_cause.items():
+        more = f" and {len(others)} more" if others else ""
+        yield f"an import fails: {error}", f"{place or first}: {error} (on importing {first}{more})"
+
+
+def _missing_attributes(results: Mapping[str, Any], index: SourceIndex) -> Iterator[Missing]:
+    for cls, found in results[PATCHED]["classes"].items():
+        on_stock = results[STOCK]["classes"].get(cls, {}).get("lacks", {})
+        for name, place in found["lacks"].items():
+            if name not in on_stock and not index.anywhere(name, _SET_FROM_OUTSIDE):
+                file, _, line = place.rpartition(":")
+                yield Missing(file, int(line), name, f"{cls} runs this line, and has no attribute `{name}`")
+
+
+def _new_references(touched: Footprint, index: SourceIndex) -> Iterator[tuple[str, str, int]]:
+    for path, source in touched.modules.items():
+        old = {name for name, _ in references(path, index.stock.get(path, b""))}
+        yield from ((name, path, line) for name, line in sorted(references(path, source or b"")) if name not in old)
+
+
+def check_loading(lab: Lab, touched: Footprint, index: SourceIndex) -> Loading:
+    if not touched.modules:
+        return Loading(0, (), {}, {})
+    paths, wanted = _affected(touched, index), list(_new_references(touched, index))
+    jobs, new = {}, _newly_imported(touched, index)
+    for build, sources in ((STOCK, index.stock), (PATCHED, index.sources)):
+        first = [*_importable(list(touched.modules), sources), *(name for name in new if name.startswith("vllm."))]
+        modules = [name for name in new if not name.startswith("vllm") or index.path_of(name) in sources]
+        jobs[build] = {
+            "modules": list(dict.fromkeys([*_importable(paths, sources), *modules])),
+            "first": [name for name in dict.fromkeys(first) if index.path_of(name) in sources],
+            "changed": list(map(module_of, touched.modules)),
+            "references": sorted({name for name, _, _ in wanted}) if build == PATCHED else [],
+        }
+    results = _import_on_both(lab, jobs)
+
+    found = results[PATCHED]["references"]
+    missing = list(_missing_attributes(results, index))
+    with step("Looking for names that do not exist"):
+        missing += missing_names(lab, index, paths, found["existing"])
+    reported = {(each.file, each.line, each.name) for each in missing}
+    for dotted, path, line in wanted:
+        if (absent := found["absent"].get(dotted)) and not {
+            (path, line, absent),
+            (path, line, absent.rpartition(".")[2]),
+        } & reported:
+            missing.append(Missing(path, line, absent.rpartition(".")[2], f"`{absent}` does not exist"))
+
+    problems = dict(_broken_imports(results, jobs[STOCK]["modules"]))
+    for each in missing:
+        is_optional = each.name in lab.series.pin.checks.optional_names
+        if not is_optional and not expects_absence(index.sources[each.file], each.line, each.name):
+            problems[f"{each.file}: {each.message}"] = f"{each.file}:{each.line}: {each.message}"
+    runners = defaultdict(set)
+    for cls, described in results[PATCHED]["classes"].items():
+        for file, line in described["runs"]:
+            runners[file, line].add(cls)
+    own, failed = _importable(paths, index.sources), results[PATCHED]["failures"]
+    return Loading(len(set(own) - failed.keys()), tuple(name for name in own if name in failed), runners, problems)

@@ -1,0 +1,132 @@
+"""Upstream's tests follow the patch."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from vllm_patchset import checks
+
+HARMLESS = ("x * self.scale", "self.scale * x")
+COUNTED = """
+import os
+import vllm.tower
+
+def test_it():
+    with open(os.environ["RUNS"], "a") as runs:
+        print(vllm.__version__.count("patchset"), end="", file=runs)
+"""
+
+
+def upstream_tests(project):
+    project.run("release")
+    reports = sorted(project.root.glob("dist/report-*.json"), key=lambda path: path.stat().st_mtime)
+    return json.loads(reports[-1].read_text())["upstream_tests"]
+
+
+def test_the_nearest_run_first_and_unrelated_ones_not_at_all(zoo):
+    (project := zoo()).edit(*HARMLESS)
+    found = upstream_tests(project)
+    assert found["files"] == ["tests/test_tower.py", "tests/a/test_heir.py"]
+    assert (found["passed"], found["skipped"], found["failed_on_stock"], found["left_out"]) == (2, 1, 1, [])
+
+
+@pytest.mark.parametrize(
+    ("new", "test", "cause"),
+    [
+        ("2", "tests/a/test_heir.py::test_heir", "assert 2 == 3"),
+        ("x if x == 3 else __import__('os')._exit(9)", "tests/test_tower.py::test_encode", "ended with status 9"),
+        ("x if x == 3 else __import__('pytest').skip()", "tests/test_tower.py::test_encode", "skipped"),
+    ],
+)
+def test_one_that_passes_on_stock_must_pass_patched(zoo, new, test, cause):
+    (project := zoo()).edit("x * self.scale", new)
+    error = project.run("release", code=1).err
+    assert f"pass on stock vLLM and not patched:\n  {test}\n  | " in error
+    assert cause in error
+
+
+def test_the_bound_names_what_it_left_out_and_the_pin_adds_more(zoo):
+    slow = "import time\nfrom vllm.tower import Tower\ndef test_slow():\n    time.sleep(1.1)\n    Tower().encode(1)\n"
+    project = zoo({f"tests/test_slow_{number}.py": slow for number in range(6)})
+    project.edit(*HARMLESS)
+    project.checks('upstream_seconds = 1\nupstream_tests = ["tests/a/test_unrelated.py::test_version"]')
+    cold = upstream_tests(project)
+    assert cold["files"][0] == "tests/a/test_unrelated.py"
+    assert cold["left_out"][-1] == "tests/a/test_heir.py"
+    assert len(cold["files"]) + len(cold["left_out"]) == 9
+    assert upstream_tests(project) == cold
+    assert f"the time bound left out {len(cold['left_out'])} further files" in project.run("test").out
+    project.checks('upstream_tests = ["tests/test_typo.py"]')
+    assert "has no tests/test_typo.py" in project.run("test", code=2).err
+
+
+def test_stocks_results_are_kept_until_something_that_decides_them_changes(zoo, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNS", str(runs := tmp_path / "runs"))
+    project = zoo({"tests/test_counted.py": COUNTED})
+    project.edit(*HARMLESS)
+    project.run("test")
+    project.edit("math.pi", "math.e")
+    project.run("test")
+    assert runs.read_text() == "011"
+    monkeypatch.setenv("TORCH_ANYTHING", "1")
+    project.run("test")
+    assert runs.read_text() == "01101"
+    for result in tmp_path.glob("cache/results/*.json"):
+        result.write_text(result.read_text().replace("passed", "failed"))
+    project.run("test")
+    assert runs.read_text() == "0110101"
+
+
+def test_a_test_that_fails_by_chance_is_named_and_blames_no_patch(zoo, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNS", str(tmp_path / "runs"))
+    project = zoo({"tests/test_counted.py": COUNTED + "    assert open(os.environ['RUNS']).read() == '0'\n"})
+    project.edit(*HARMLESS)
+    assert "tests/test_counted.py::test_it is unsteady" in project.run("test").out
+
+
+def test_a_patch_may_change_a_test_with_the_behaviour(zoo):
+    project = zoo({"tests/a/test_heir.py": "from vllm.heirs import Heir\ndef test_a(): Heir()\ndef test_b(): Heir()\n"})
+    project.edit("x * self.scale", "x + 1")
+    project.run("test", code=1)
+    project.edit("== 2", "== 3", path="tests/test_tower.py")
+    project.edit("def test_b(): Heir()\n", "", path="tests/a/test_heir.py")
+    assert "tests/a/test_heir.py::test_b is removed by the series" in project.run("test").out
+
+
+def test_a_conftest_that_lacks_a_package_says_what_to_do(zoo):
+    (project := zoo({"tests/conftest.py": "import tblib\n"})).edit(*HARMLESS)
+    error = project.run("test", code=2).err
+    assert "No module named 'tblib'" in error
+    assert "vllm-patchset lock" in error
+
+
+def test_pin_adds_the_test_tools_that_upstream_lists(bench, index):
+    index.release("2.0", {"requirements/test/cuda.in": b"tblib # for pickling\npytest-asyncio\nlm-eval\n"})
+    bench.run("pin", "2.0")
+    assert '["pytest", "pytest-asyncio", "tblib"]' in (bench.root / "patches/2.0/pin.toml").read_text()
+
+
+def test_not_even_a_program_that_a_test_starts_gets_out(zoo, index):
+    """The loopback index stands for the outside: the tests' own loopback is another."""
+    fetch = f"import urllib.request; urllib.request.urlopen('{index.url}/outside', timeout=5)"
+    test = (
+        f"import subprocess, sys, vllm.tower\ndef test_it():\n    subprocess.run([sys.executable, '-c', {fetch!r}])\n"
+    )
+    (project := zoo({"tests/test_download.py": test})).edit(*HARMLESS)
+    assert upstream_tests(project)["passed"] == 3
+    assert "/simple/outside" not in index.requests
+
+
+def test_without_namespaces_ip_sockets_are_forbidden():
+    script = (
+        "from probes.isolation import *; forbid_ip_sockets(); socket.socketpair(); socket.socket(socket.AF_UNIX)\n"
+        "for family in (socket.AF_INET, socket.AF_INET6):\n"
+        "    try: socket.socket(family)\n"
+        "    except PermissionError: print('refused')"
+    )
+    variables = os.environ | {"PYTHONPATH": str(Path(checks.__file__).parent)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=variables).split() == [b"refused"] * 2
