@@ -27,7 +27,7 @@ def test_equal_to_stock(recorded, scenario):
         assert distance(patched, stock) <= TOLERANCE
 
 
-@for_each([scenario for scenario in SCENARIOS if not scenario.setup.pruning])  # transformers does not prune.
+@for_each([scenario for scenario in SCENARIOS if scenario.has_reference])
 def test_equal_to_transformers(recorded, scenario):
     for patched, request in zip(recorded("patched", scenario), scenario.requests, strict=True):
         assert distance(patched, reference_answer(scenario.setup, request)) <= TOLERANCE

@@ -1,18 +1,21 @@
 """`python -m modelcheck.measure OUT.json [MEDIA...]`: run every scenario, and record its syncs.
 
 Each MEDIA also records its answers: to its "own" pictures, or as a control to "other_media".
+MODELCHECK_SCENARIOS, a JSON list of globs, leaves the other scenarios out.
 """
 
 import json
+import os
 import sys
 from dataclasses import asdict
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import synccount
 from modelcheck.adapters import adapter
 from modelcheck.device import DEVICE
 from modelcheck.engine import engine_for
-from modelcheck.scenarios import SCENARIOS, Scenario
+from modelcheck.scenarios import OPT_IN, SCENARIOS, Scenario
 from modelcheck.watch import watch
 
 
@@ -37,6 +40,7 @@ def _count(device: synccount.Device, scenario: Scenario) -> dict:
         "read_back": _portable([site for site in log.sites if adapter().is_read_back(site)]),
         "pageable": _portable(log.pageable),
         "overwritten": _portable(log.overwritten),
+        "unawaited": _portable(log.unawaited),
     }
 
 
@@ -47,10 +51,12 @@ def _answers(scenario: Scenario, media: str) -> list[dict]:
 
 def main(out: Path, media: list[str]) -> None:
     counts, answers = {}, {}
-    chosen = adapter()
+    chosen, globs = adapter(), json.loads(os.environ.get("MODELCHECK_SCENARIOS", '["*"]'))
+    wanted = [scenario for scenario in SCENARIOS if any(fnmatchcase(scenario.name, glob) for glob in globs)]
     with synccount.open_device(DEVICE) as device:
-        for number, scenario in enumerate(SCENARIOS, 1):
-            print(f"scenario {number} of {len(SCENARIOS)}: {scenario.name}")
+        for number, scenario in enumerate(wanted, 1):
+            print(f"scenario {number} of {len(wanted)}: {scenario.name}")
+            os.environ["MODELCHECK_SCENARIO"] = scenario.name  # The tool's tracer notes which functions each one runs.
             if scenario.counted:
                 counts[scenario.name] = _count(device, scenario)
             answers[scenario.name] = {each: _answers(scenario, each) for each in media}
@@ -59,9 +65,12 @@ def main(out: Path, media: list[str]) -> None:
         "torch": device.torch,
         "covers": chosen.COVERS,
         "stand_ins": chosen.STAND_INS,
+        "known": [scenario.name for scenario in SCENARIOS],
+        "opt_in": [scenario.name for scenario in OPT_IN],
     }
     out.write_text(json.dumps(about | {"counts": counts, "answers": answers}))
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]), sys.argv[2:])
+    os._exit(0)  # Shutting the engines down would take a second for each.

@@ -19,6 +19,11 @@ class Image:
 
 
 @dataclass(frozen=True)
+class EmbeddedImage(Image):
+    """A picture that the client has encoded itself, and sends as embeddings. A request holds these or pictures."""
+
+
+@dataclass(frozen=True)
 class Video:
     frames: int = 6
     width: int = 96
@@ -61,7 +66,9 @@ class Request:
 
     def prompt(self, model: str) -> str:
         marks = _MARKS.get(model, _MARKS["qwen"])
-        return "".join(marks.get(type(part), part) for part in self.parts)
+        return "".join(
+            part if isinstance(part, str) else marks[Video if isinstance(part, Video) else Image] for part in self.parts
+        )
 
     def with_other_media(self) -> "Request":
         """The same tokens, with other pixels."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from modelcheck.adapters import adapter
 from modelcheck.engine import Setup
-from modelcheck.requests import Image, Request, Video
+from modelcheck.requests import EmbeddedImage, Image, Request, Video
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,11 @@ class Scenario:
     requests: tuple[Request, ...]
     counted: bool = True
     """If False, its outputs are compared and its syncs have no budget."""
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether transformers gives the same answers. It does not prune, and takes neither adapters nor embeddings."""
+        return not (self.setup.pruning or self.setup.tower_lora or self.setup.embeddings)
 
 
 ONE_IMAGE = Request("Look: ", Image(seed=1), " What?")
@@ -30,7 +35,13 @@ _QWEN_SDPA = Setup("qwen3-vl", "sdpa")
 
 _PRUNED = Setup("qwen3-vl", pruning=0.5)
 
-_EVERY_SCENARIO = (
+# The second image fills Gemma 4's 70 tokens exactly, and so has no padding.
+_PADDED_AND_FULL = Request("a ", Image(64, 160, 3), " b ", Image(160, 112, 9), " c")
+_TWO_FRAMES = Request("Watch: ", Video(frames=2, seed=6), " What?")
+_EMBEDDINGS = (Request("a ", EmbeddedImage(128, 96, 10), " b"), Request("c ", EmbeddedImage(64, 160, 11), " d"))
+
+# A budgets.toml without a `scenarios` list holds these, and no later one. Add new scenarios to the next table.
+_ALWAYS_BUDGETED = (
     Scenario("gemma3-1-image", _GEMMA, (ONE_IMAGE,)),
     Scenario("gemma3-4-images", _GEMMA, (FOUR_IMAGES,)),
     Scenario("gemma3-pan-and-scan-off", _GEMMA, (Request("a ", WIDE, " b ", TALL, " c"),)),
@@ -64,10 +75,18 @@ _EVERY_SCENARIO = (
     Scenario("qwen3-vl-pruning-4-images", _PRUNED, (FOUR_IMAGES,), counted=False),
     Scenario("qwen2.5-vl-pruning", Setup("qwen2.5-vl", pruning=0.5), (ONE_IMAGE, VIDEO)),
     Scenario("gemma4-1-image", Setup("gemma4"), (ONE_IMAGE,)),
-    # The second image fills its 70 tokens exactly, and so has no padding.
-    Scenario("gemma4-2-images", Setup("gemma4"), (Request("a ", Image(64, 160, 3), " b ", Image(160, 112, 9), " c"),)),
-    Scenario("gemma4-video", Setup("gemma4"), (Request("Watch: ", Video(frames=2, seed=6), " What?"),)),
+    Scenario("gemma4-2-images", Setup("gemma4"), (_PADDED_AND_FULL,)),
+    Scenario("gemma4-video", Setup("gemma4"), (_TWO_FRAMES,)),
     Scenario("qwen2.5-vl-flash", Setup("qwen2.5-vl"), (FOUR_IMAGES,), counted=False),
     Scenario("qwen2.5-vl-sdpa", Setup("qwen2.5-vl", "sdpa"), (FOUR_IMAGES,), counted=False),
 )
-SCENARIOS = tuple(scenario for scenario in _EVERY_SCENARIO if adapter().runs(scenario.setup))
+OPT_IN = (
+    Scenario("gemma4-tower-lora", Setup("gemma4", tower_lora=True), (_PADDED_AND_FULL,)),
+    Scenario("gemma4-split-batch", Setup("gemma4", low_memory=True), (_PADDED_AND_FULL, _TWO_FRAMES)),
+    Scenario("qwen3-vl-embeddings", Setup("qwen3-vl", embeddings=True), _EMBEDDINGS),
+    Scenario("qwen2.5-vl-embeddings", Setup("qwen2.5-vl", embeddings=True), _EMBEDDINGS, counted=False),
+    Scenario("qwen3-vl-pruning-embeddings", Setup("qwen3-vl", pruning=0.5, embeddings=True), _EMBEDDINGS),
+)
+"""Until a budgets.toml names one of these, it need only make no sync that stock does not make."""
+
+SCENARIOS = tuple(scenario for scenario in (*_ALWAYS_BUDGETED, *OPT_IN) if adapter().runs(scenario.setup))

@@ -64,3 +64,29 @@ def fused_moe(self, *, layer, x, router_logits, top_k, renormalize, **unused):
             weights = weights / weights.sum(-1, keepdim=True)
         gate, up = torch.einsum("th,tkih->tki", x, layer.w13_weight[experts]).chunk(2, -1)
         return torch.einsum("tki,tkhi,tk->th", F.silu(gate) * up, layer.w2_weight[experts], weights)
+
+
+def _rows_by_adapter(order, counts, starts, ids):
+    for adapter, start, count in zip(ids.tolist(), starts.tolist(), counts.tolist(), strict=False):
+        if adapter >= 0 and count:
+            yield adapter, order[start : start + count].long()
+
+
+def lora_shrink(x, stacks, out, adapters, order, counts, starts, ids, no_lora, active, scale, **unused):
+    if not no_lora.item():
+        with _launch("lora_shrink", x, *stacks, out, order):
+            out.zero_()
+            for adapter, rows in _rows_by_adapter(order, counts, starts, ids):
+                for index, stacked in enumerate(stacks):
+                    out[index, rows] = scale * x[rows] @ stacked[adapter, 0].T
+
+
+def lora_expand(
+    x, stacks, out, adapters, order, counts, starts, ids, no_lora, active, offset_start=0, add_inputs=False
+):
+    if not no_lora.item():
+        with _launch("lora_expand", x, *stacks, out, order):
+            for adapter, rows in _rows_by_adapter(order, counts, starts, ids):
+                update = torch.cat([x[index, rows] @ stacked[adapter, 0].T for index, stacked in enumerate(stacks)], 1)
+                columns = slice(offset_start, offset_start + update.shape[1])
+                out[rows, columns] = out[rows, columns] + update if add_inputs else update

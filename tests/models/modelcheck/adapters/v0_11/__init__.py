@@ -7,14 +7,15 @@ import torch
 
 from modelcheck.adapters import kernels
 from modelcheck.adapters.common import choose_platform, engine_options, register_models
-from modelcheck.adapters.v0_11.upstream import UPSTREAM_TESTS, upstream_models
+from modelcheck.adapters.v0_11.upstream import upstream_models
 from modelcheck.device import ON_GPU
 
-__all__ = ["UPSTREAM_TESTS", "upstream_models"]
+__all__ = ["upstream_models"]
 
+SERVES = ">=0.11.0,<0.11.1"
 COVERS = (
     "whole engine steps of vllm.LLM, from input processing through GPUModelRunner (pinning on), the encoder, "
-    "prefill, one decode step and greedy sampling, on tiny random checkpoints in fp32."
+    "prefill, one decode step and greedy sampling, on tiny random checkpoints in fp32, after start-up profiling."
 )
 STAND_INS = (
     "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
@@ -59,7 +60,9 @@ def activate() -> None:
 
 
 def runs(setup) -> bool:
-    return setup.model != "gemma4" and not setup.pruning
+    if setup.embeddings and setup.model == "qwen3-vl":  # Its processor does not take them in this release.
+        return False
+    return setup.model != "gemma4" and not (setup.pruning or setup.tower_lora)
 
 
 def start(setup, folder: Path):
@@ -69,6 +72,10 @@ def start(setup, folder: Path):
     backends = {"flash": _Backend.FLASH_ATTN, "sdpa": _Backend.TORCH_SDPA}
     type(current_platform).vision_backend = backends[setup.vision_attention]
     return LLM(str(folder), **engine_options(setup), **ENGINE_OPTIONS)
+
+
+def prompt(setup, request) -> str:
+    return request.prompt(setup.model)
 
 
 def runner_of(llm):

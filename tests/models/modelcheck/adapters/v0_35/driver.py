@@ -1,5 +1,7 @@
 """What a GPU's driver would provide: kernel launches, mapped host memory and memory figures."""
 
+import dataclasses
+import functools
 import os
 import types
 
@@ -41,8 +43,14 @@ def _mapped(host: torch.Tensor) -> torch.Tensor:
 def simulate() -> None:
     # With no visible device, vLLM keeps Triton on although it finds no driver.
     os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
-    from triton.runtime.interpreter import GridExecutor
+    from triton.runtime.interpreter import GridExecutor, InterpretedFunction, interpreter_builder
+    from triton.runtime.jit import JITFunction
 
+    # torch has imported Triton's own helpers, such as tl.rand, before the variable was set.
+    interpreted = functools.cache(InterpretedFunction)
+    JITFunction.__call__ = lambda self, *args, **kwargs: interpreted(self.fn)(*args, **kwargs)
+    # Only a debug build acts on these checks, and they are two fifths of the interpreter's time.
+    interpreter_builder.options = dataclasses.replace(interpreter_builder.options, sanitize_overflow=False)
     interpret = GridExecutor.__call__
 
     def launch(self, *args, **kwargs):

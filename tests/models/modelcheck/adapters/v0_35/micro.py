@@ -57,12 +57,14 @@ def _prune_qwen2(device, dtype):
     return {OWN: _pruning(model, 32, embeds, second_per_grid_ts=torch.ones(1))}
 
 
-def _positions(device, dtype):
+def _positions(device, dtype, length=0):
+    """Text after the video fills the prompt up to `length`."""
     model = _qwen3(device, dtype)
     (pruned,) = _qwen3_video(model, device, dtype)()
     lead = len("<0.0 seconds>")  # The rows begin with the first frame's timestamp, one token for each character.
     video = [model.config.vision_start_token_id] + [model.config.video_token_id] * (len(pruned) - lead - 1)
-    tokens = torch.tensor([9] * (100 + lead) + video + [9] * 100, device=device)
+    prompt = [9] * (100 + lead) + video + [9] * 100
+    tokens = torch.tensor(prompt + [9] * (length - len(prompt)), device=device)
     plain = torch.arange(len(tokens), device=device).repeat(3, 1)
     return {OWN: functools.partial(model.recompute_mrope_positions, tokens, [pruned], plain, 0)}
 
@@ -71,4 +73,6 @@ CASES = (
     Case("pruning", "Qwen3-VL video", _prune_qwen3),
     Case("pruning", "Qwen2.5-VL video", _prune_qwen2),
     Case("pruned positions", "Qwen3-VL video", _positions),
+    Case("pruned positions", "the same in 4k tokens", functools.partial(_positions, length=4096)),
+    Case("pruned positions", "the same in 128k tokens", functools.partial(_positions, length=131072)),
 )

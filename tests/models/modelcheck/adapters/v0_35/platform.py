@@ -19,5 +19,9 @@ class SimulatedPlatform(DriverlessPlatform):
         return [AttentionBackendEnum.FLASH_ATTN, AttentionBackendEnum.TORCH_SDPA]
 
     @classmethod
+    def get_punica_wrapper(cls):
+        return "vllm.lora.punica_wrapper.punica_gpu.PunicaWrapperGPU"
+
+    @classmethod
     def num_compute_units(cls, device_id=0):
         return 1

@@ -1,14 +1,16 @@
 """vLLM's GPU worker, without the parts that ask the driver about memory or warm kernels up."""
 
 from contextlib import nullcontext
+from unittest import mock
 
 import torch
 from vllm.config import set_current_vllm_config
+from vllm.model_executor.models import qwen3_vl
 from vllm.v1.worker.gpu_worker import Worker, init_worker_distributed_environment
 from vllm.v1.worker.worker_base import CompilationTimes
 
 from modelcheck.adapters.common import kv_cache_bytes
-from modelcheck.device import hold_open
+from modelcheck.device import ON_GPU, hold_open
 
 
 class SimulatedWorker(Worker):
@@ -28,6 +30,9 @@ class SimulatedWorker(Worker):
             self.model_runner.load_model(**options)
 
     def determine_available_memory(self):
+        # Interpreting the position-embedding kernel for the largest inputs would take 15 s for each engine.
+        with set_current_vllm_config(self.vllm_config), mock.patch.object(qwen3_vl, "HAS_TRITON", ON_GPU):
+            self.model_runner.profile_run()
         return kv_cache_bytes(self)
 
     def compile_or_warm_up_model(self):
