@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 from unittest import mock
@@ -7,6 +8,8 @@ import pytest
 from vllm.config import ModelConfig
 from vllm.model_executor.models.gemma3_mm import Gemma3ProcessingInfo
 from vllm.multimodal import MULTIMODAL_REGISTRY
+from vllm.multimodal.cache import MultiModalProcessorOnlyCache
+from vllm.transformers_utils.processor import cached_get_processor
 
 from modelcheck.checkpoints import checkpoint
 from modelcheck.reference import reference_answer
@@ -69,3 +72,32 @@ def test_crops_beyond_the_encoder_budget_are_refused(engine):
         gemma.run([prompt(square, WIDE.render())])
     # The engine core never got the square image, and the processor's cache must not think that it did.
     assert gemma.run([prompt(square)])[0].finished
+
+
+CROPPING = {"do_pan_and_scan": True, "pan_and_scan_max_num_crops": 3}
+NOTHING_TO_DO_WITH_CROPS = {"images_kwargs": {"do_convert_rgb": True}}
+
+
+@pytest.mark.proof
+@pytest.mark.parametrize("with_cache", [False, True], ids=["uncached", "cached"])
+def test_crops_are_made_as_counted_in_whatever_form_they_are_asked_for(with_cache):
+    cases = [
+        ({}, {"images_kwargs": CROPPING}, 4),
+        ({}, CROPPING | NOTHING_TO_DO_WITH_CROPS, 4),
+        ({}, CROPPING, 4),
+        ({"images_kwargs": CROPPING}, {}, 4),
+        ({"images_kwargs": CROPPING}, {"images_kwargs": {"pan_and_scan_max_num_crops": 2}}, 3),
+        (CROPPING, NOTHING_TO_DO_WITH_CROPS, 4),
+        (CROPPING, {"images_kwargs": {"pan_and_scan_max_num_crops": 2}}, 3),
+        ({"images_kwargs": CROPPING}, {"do_pan_and_scan": False}, 1),
+    ]
+    for engines, requests, rows in cases:
+        config = ModelConfig(str(checkpoint("gemma3")), max_model_len=512, mm_processor_kwargs=copy.deepcopy(engines))
+        cache = MultiModalProcessorOnlyCache(config) if with_cache else None
+        processor, given = MULTIMODAL_REGISTRY.create_processor(config, cache=cache), copy.deepcopy(requests)
+        cached_get_processor.cache_clear()
+        result = processor.apply("a <start_of_image>", {"image": [WIDE.render()]}, given)
+        assert len(result["mm_kwargs"]["image"][0]["pixel_values"].data) == rows
+        assert result["mm_placeholders"]["image"][0].get_num_embeds() == rows * 16
+        assert (given, config.multimodal_config.mm_processor_kwargs) == (requests, engines)
+        assert cached_get_processor.cache_info().currsize <= 2  # The engine's settings, and the request's.

@@ -1,7 +1,10 @@
 """Qwen3-VL's vision tower."""
 
+from unittest import mock
+
 import pytest
 import torch
+from vllm.model_executor.models import qwen3_vl
 
 from modelcheck.scenarios import FOUR_IMAGES, VIDEO
 
@@ -35,3 +38,15 @@ def test_sdpa_attention_works_for_a_caller_without_lengths(engine, watch):
     (call,) = calls
     with torch.inference_mode():
         assert torch.equal(attention(*call.args, **call.kwargs | {"seqlens": None}), call.result)
+
+
+def test_the_tower_works_where_memory_cannot_be_pinned(engine, watch):
+    qwen = engine("qwen3-vl")
+    with watch(qwen.model.visual, "forward") as calls:
+        qwen.generate(FOUR_IMAGES)
+    (call,) = calls
+    with (
+        mock.patch.object(qwen3_vl, "is_pin_memory_available", return_value=False, create=True),
+        torch.inference_mode(),
+    ):
+        assert torch.equal(qwen.model.visual(*call.args, **call.kwargs), call.result)

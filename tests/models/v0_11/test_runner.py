@@ -1,11 +1,13 @@
 """What the runner hands to a model's encoder."""
 
+from functools import partial
 from unittest import mock
 
 import pytest
 import torch
 from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems
 from vllm.multimodal.utils import group_mm_kwargs_by_modality
+from vllm.utils import resolve_obj_by_qualname
 
 from modelcheck.scenarios import ONE_IMAGE, VIDEO
 
@@ -57,3 +59,29 @@ def test_chunked_scenarios_split_an_item_and_have_a_chunk_without_embeddings(eng
     sizes = [len(rows) for call in calls for rows in call.result]
     assert 0 in sizes
     assert sum(size > 0 for size in sizes) > 1
+
+
+@pytest.mark.proof
+def test_positions_are_uploaded_from_pinned_memory(engine, watch):
+    qwen = engine("qwen3-vl")
+    with watch(qwen.runner, "_prepare_inputs") as calls:
+        qwen.generate(ONE_IMAGE)
+    assert [[site for site in call.log.pageable if "dense" in site.op] for call in calls] == [[], []]
+    positions = qwen.runner.mrope_positions
+    assert positions.gpu[:, :1].tolist() == positions.cpu[:, :1].tolist() != [[0]] * 3
+
+
+@pytest.mark.parametrize("runner", ["cpu_model_runner.CPUModelRunner", "xpu_model_runner.XPUModelRunner"])
+def test_the_other_platforms_runners_get_the_same_answers(engine, runner):
+    """Their inherited methods run on this runner's state. What they override needs their hardware."""
+    qwen, cls = engine("qwen3-vl"), resolve_obj_by_qualname(f"vllm.v1.worker.{runner}")
+    expected = qwen.generate(ONE_IMAGE, VIDEO, logprobs=True)
+    twin = object.__new__(cls)
+    twin.__dict__ = vars(qwen.runner)
+    with mock.patch.multiple(
+        qwen.runner,
+        _prepare_inputs=partial(cls._prepare_inputs, twin),
+        _execute_mm_encoder=partial(cls._execute_mm_encoder, twin),
+    ):
+        assert qwen.generate(ONE_IMAGE, VIDEO, logprobs=True) == expected
+    assert twin._get_mm_dummy_batch("image", 1).keys() == {"pixel_values", "image_grid_thw"}
