@@ -1,3 +1,4 @@
 def pytest_addoption(parser):
     parser.addoption("--every-step", action="store_true", help="kill runs at every step, not at a sample (minutes)")
     parser.addoption("--compile", action="store_true", help="also compile vLLM's CPU back end (minutes)")
+    parser.addoption("--other-releases", action="store_true", help="also release on three other vLLMs (27 GB)")

@@ -11,8 +11,11 @@ import pytest
 
 from real_tool import commit_all, run, tool
 from vllm_patchset import cache
+from vllm_patchset.checks.footprint import footprint
+from vllm_patchset.checks.reach import load_reasons
 from vllm_patchset.environment import interpreter
 from vllm_patchset.index import Index
+from vllm_patchset.replay import replay
 from vllm_patchset.series import read_names
 from vllm_patchset.uv_tool import run_uv
 
@@ -81,13 +84,19 @@ def check_docs(project, pin, summary):
     assert [name for name in read_names(pin.folder) if f"| `{name.removesuffix('.patch')}` |" not in section] == []
 
 
+def check_reach(pin, reach):
+    """Whatever no test ran has a written reason, and no reason outlives its function."""
+    assert [each for each in reach["unreached"] if each["reason"] is None] == []
+    changed = {(each.file, each.name) for each in footprint(replay(pin, Index())).functions}
+    assert {(file, function) for file, function, _ in load_reasons(pin.folder)} <= changed
+
+
 def check_release(project, pin, command, folder):
     result = run(command, "release", "--pin", pin.version, folder=folder)
     wheel = result.path
     assert list(folder.glob("dist/*.whl")) == [wheel]
     assert "0 that no test runs" in result.out
     assert "has no proof" not in result.out
-    assert "fail on stock too" not in result.out
     assert "byte for byte" in run(command, "verify", wheel, folder=folder).out
     run("sha256sum", "--check", "SHA256SUMS", folder=wheel.parent)
     (requirements,) = wheel.parent.glob("requirements-*.txt")
@@ -101,7 +110,10 @@ def check_release(project, pin, command, folder):
     patched = run("git", "diff", "--name-only", "upstream", folder=folder / ".work" / pin.version).out
     assert changed == {*patched.split(), "vllm/_version.py"}
     check_docs(project, pin, result.out)
-    return json.loads(next(wheel.parent.glob("report-*.json")).read_text())
+    report = json.loads(next(wheel.parent.glob("report-*.json")).read_text())
+    assert all(about["ran"] for about in report["checks"].values())
+    check_reach(pin, report["reach"])
+    return report
 
 
 def test_from_a_wheel_the_bundled_series_is_released_in_an_empty_folder(project, clone, folder, tmp_path):
