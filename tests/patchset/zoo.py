@@ -62,8 +62,10 @@ class Overrider(Tower):
     "vllm/far.py": """
 from vllm.heirs import Heir
 
+Base = Heir
 
-class Grandchild(Heir):
+
+class Grandchild(Base):
     def encode(self, x):
         return super().encode(x)
 """,

@@ -7,12 +7,13 @@ import pytest
 
 from real_tool import commit_all, tool
 
-PARSER = "vllm/reasoning/deepseek_r1_reasoning_parser.py"
+FILE = "vllm/v1/core/block_pool.py"
+FREE = "self.free_block_queue.num_free_blocks"
 MESSAGE = "{}\n\nIt is a test.\n\nUpstream-Status: Inappropriate it is a test\nProof: none (it is a test)\n"
 
 
 def change(folder, subject, old, new):
-    file = tool(folder, "apply").path / PARSER
+    file = tool(folder, "apply").path / FILE
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new, 1))
     commit_all(file.parent, MESSAGE.format(subject))
@@ -27,7 +28,7 @@ def test_a_harmless_patch_is_released_and_a_broken_backport_is_not(
         pytest.skip("a third release's environment, of 9 GB: pass --other-releases")
     assert ("No engine can run" in tool(tmp_path, "-C", ".", "pin", version).err) == (not has_engine)
     tool(tmp_path, "lock")
-    change(tmp_path, "Spell the token in two parts", 'return "<think>"', 'return "<" + "think>"')
+    change(tmp_path, "Count the free blocks as an int", f"return {FREE}", f"return int({FREE})")
     tool(tmp_path, "lint")
     released = tool(tmp_path, "release")
     print(released.out)
@@ -42,8 +43,8 @@ def test_a_harmless_patch_is_released_and_a_broken_backport_is_not(
 
     # As a backport does that needs a module of a later release.
     lazy = "    def never_called(self):\n        from vllm.v1.token_buffer_v2 import Buffer\n\n"
-    change(tmp_path, "Backport a change without the one before it", "    @property\n", f"{lazy}    @property\n")
+    change(tmp_path, "Backport a change without the one before it", "    def get_usage", f"{lazy}    def get_usage")
     assert "`vllm.v1.token_buffer_v2`" in tool(tmp_path, "release", code=1).err
-    change(tmp_path, "Import it at the top too", "\nclass ", "\nimport vllm.v1.token_buffer_v2\n\n\nclass ")
+    change(tmp_path, "Import it at the top too", "\nlogger = ", "\nimport vllm.v1.token_buffer_v2\n\nlogger = ")
     assert "No module named 'vllm.v1.token_buffer_v2'" in tool(tmp_path, "release", code=1).err
     assert not list(tmp_path.glob("dist/*.whl"))

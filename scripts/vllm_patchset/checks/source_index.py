@@ -44,22 +44,32 @@ def _statements(block: Iterable[ast.AST]) -> Iterator[ast.AST]:
             yield from _statements(getattr(node, name, ()))
 
 
+def _words(*nodes: ast.expr) -> set[str]:
+    parts = (part for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute))
+    return {part.id if isinstance(part, ast.Name) else part.attr for part in parts}
+
+
 def _facts(path: str, source: bytes) -> _Facts:
     try:
         nodes = list(_statements(parse(source).body))
     except SyntaxError:  # Importing it shows that.
         nodes = []
-    imports, classes, aliases = set[str](), {}, dict[str, str]()
+    imports, classes, aliases = set[str](), {}, defaultdict[str, set[str]](set)
     for node in nodes:
         if isinstance(node, ast.Import):
             imports.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             imports.update(f"{source_of_import(node, path)}.{alias.name}" for alias in node.names)
-            aliases |= {alias.asname: alias.name for alias in node.names if alias.asname}
+            for alias in node.names:
+                aliases[alias.asname or ""].add(alias.name)
+        elif (
+            isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name) and not target.id.islower()
+        ):
+            aliases[target.id] |= _words(node.value)  # As in `Base = as_classifier(Model)`.
         elif isinstance(node, ast.ClassDef):
             assigned = (each.value for each in node.body if isinstance(each, ast.Assign | ast.AnnAssign) and each.value)
-            words = re.findall(r"[A-Za-z_]\w*", " ".join(map(ast.unparse, (*node.bases, *assigned))))
-            classes[node.name] = sorted({aliases.get(word, word) for word in words})
+            words = _words(*node.bases, *assigned)
+            classes[node.name] = sorted(words.union(*(aliases.get(word, ()) for word in words)))
     if path.startswith("tests/"):  # As in mock.patch("vllm.x.y").
         imports.update(name.decode() for name in re.findall(rb"""["'](vllm(?:\.\w+)+)["']""", source))
     return {"imports": sorted(imports), "classes": classes}

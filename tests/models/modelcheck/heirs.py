@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import re
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
@@ -22,8 +21,7 @@ def heirs_of(cls: type) -> list[type]:
     found, ahead = {}, [cls]
     while ahead:
         base = ahead.pop()
-        derives = re.compile(rf"class \w+\([^)]*\b{base.__name__}\b")
-        for path in (path for path, source in sources.items() if base.__name__ in source and derives.search(source)):
+        for path in (path for path, source in sources.items() if base.__name__ in source):
             # Told of a GPU, some would ask for its driver. A module that fails is left to the check that it loads.
             with suppress(Exception), mock.patch.object(torch.cuda, "is_available", return_value=False):
                 importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts))
