@@ -26,3 +26,8 @@ def series_copy(tmp_path):
     """The series in a folder of its own, so that nobody's checkout is touched."""
     shutil.copytree(PROJECT.patches, tmp_path / "patches")
     return tmp_path
+
+
+def pytest_collection_modifyitems(items):
+    # The releases take longer than all else together, so they go to the first worker at once.
+    items.sort(key=lambda item: item.path.name != "test_real_release.py")
