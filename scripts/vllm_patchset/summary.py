@@ -75,6 +75,7 @@ def _upstream_tests(report: Report) -> list[str]:
         lines += [f"  {name}" for name in found.left_out[:3]]
     lines += _some((f"{name} was cut short on stock" for name in found.cut_short), 5)
     lines += _some((f"{test} is unsteady, and was not counted" for test in found.unsteady), 5)
+    lines += _some((f"{test} is added by the series, and fails here" for test in found.added_failing), 5)
     return lines + _some((f"{test} is removed by the series" for test in found.removed), 5)
 
 

@@ -62,6 +62,8 @@ def test_the_bound_names_what_it_left_out_and_the_pin_adds_more(zoo):
     assert f"the time bound left out {len(cold['left_out'])} further files" in project.run("test").out
     project.checks('upstream_tests = ["tests/test_typo.py"]')
     assert "has no tests/test_typo.py" in project.run("test", code=2).err
+    project.checks('upstream_tests = ["tests/test_tower.py::test_typo"]')
+    assert "has no test tests/test_tower.py::test_typo" in project.run("test", code=2).err
 
 
 def test_stocks_results_are_kept_until_something_that_decides_them_changes(zoo, tmp_path, monkeypatch):
@@ -94,7 +96,10 @@ def test_a_patch_may_change_a_test_with_the_behaviour(zoo):
     project.run("test", code=1)
     project.edit("== 2", "== 3", path="tests/test_tower.py")
     project.edit("def test_b(): Heir()\n", "", path="tests/a/test_heir.py")
-    assert "tests/a/test_heir.py::test_b is removed by the series" in project.run("test").out
+    project.edit("def test_new(): assert False\n", path="tests/test_new.py")
+    out = project.run("test").out
+    assert "tests/a/test_heir.py::test_b is removed by the series" in out
+    assert "tests/test_new.py::test_new is added by the series, and fails here" in out
 
 
 def test_a_conftest_that_lacks_a_package_says_what_to_do(zoo):

@@ -49,13 +49,16 @@ def _importable(paths: list[str], sources: Mapping[str, bytes]) -> list[str]:
     return [module_of(path) for path in paths if path in sources and not path.endswith("/__main__.py")]
 
 
-def _newly_imported(touched: Footprint, index: SourceIndex) -> list[str]:
-    """The modules of stock vLLM, and the libraries that it knows, which a changed module did not import before."""
-    names = {
-        name for path in touched.modules for name in {*index.imports(path)} - {*index.imports(path, on_stock=True)}
-    }
-    own = _importable([index.path_of(name) or "" for name in names if name.startswith("vllm.")], index.stock)
-    return sorted({*own, *filter(index.stock_imports, {name.partition(".")[0] for name in names} - {"vllm"})})
+def _newly_imported(touched: Footprint, index: SourceIndex) -> tuple[list[str], list[str]]:
+    """What the changed modules did not import before: files of stock vLLM, and libraries that it knows."""
+    names = set[str]()
+    for path in touched.modules:
+        names |= {*index.imports(path)} - {*index.imports(path, on_stock=True)}
+    files = {index.path_of(name) or "" for name in names}
+    libraries = {name.partition(".")[0] for name in names} - {"vllm"}
+    return [path for path in sorted(files) if is_module(path) and path in index.stock], sorted(
+        filter(index.stock_imports, libraries)
+    )
 
 
 def _import_on_both(lab: Lab, jobs: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
@@ -102,37 +105,38 @@ def _new_references(touched: Footprint, index: SourceIndex) -> Iterator[tuple[st
         yield from ((name, path, line) for name, line in sorted(references(path, source or b"")) if name not in old)
 
 
+def _job(touched: Footprint, index: SourceIndex, paths: list[str], sources: Mapping[str, bytes]) -> dict[str, Any]:
+    """What the probe imports on the build that has `sources`: all together, and some each in a process of its own."""
+    own, libraries = _newly_imported(touched, index)
+    first = _importable([*touched.modules, *own], sources)
+    return {
+        "modules": list(dict.fromkeys([*_importable([*paths, *own], sources), *libraries])),
+        "first": list(dict.fromkeys(first)),
+        "changed": list(map(module_of, touched.modules)),
+        "references": [],
+    }
+
+
 def check_loading(lab: Lab, touched: Footprint, index: SourceIndex) -> Loading:
     if not touched.modules:
         return Loading(0, (), {}, {})
     paths, wanted = _affected(touched, index), list(_new_references(touched, index))
-    jobs, new = {}, _newly_imported(touched, index)
-    for build, sources in ((STOCK, index.stock), (PATCHED, index.sources)):
-        first = [*_importable(list(touched.modules), sources), *(name for name in new if name.startswith("vllm."))]
-        modules = [name for name in new if not name.startswith("vllm") or index.path_of(name) in sources]
-        jobs[build] = {
-            "modules": list(dict.fromkeys([*_importable(paths, sources), *modules])),
-            "first": [name for name in dict.fromkeys(first) if index.path_of(name) in sources],
-            "changed": list(map(module_of, touched.modules)),
-            "references": sorted({name for name, _, _ in wanted}) if build == PATCHED else [],
-        }
+    jobs = {STOCK: _job(touched, index, paths, index.stock), PATCHED: _job(touched, index, paths, index.sources)}
+    jobs[PATCHED]["references"] = sorted({name for name, _, _ in wanted})
     results = _import_on_both(lab, jobs)
 
     found = results[PATCHED]["references"]
     missing = list(_missing_attributes(results, index))
     with step("Looking for names that do not exist"):
         missing += missing_names(lab, index, paths, found["existing"])
-    reported = {(each.file, each.line, each.name) for each in missing}
+    reported = {(each.file, each.line, each.name.rpartition(".")[2]) for each in missing}
     for dotted, path, line in wanted:
-        if (absent := found["absent"].get(dotted)) and not {
-            (path, line, absent),
-            (path, line, absent.rpartition(".")[2]),
-        } & reported:
-            missing.append(Missing(path, line, absent.rpartition(".")[2], f"`{absent}` does not exist"))
+        if (absent := found["absent"].get(dotted)) and (path, line, name := absent.rpartition(".")[2]) not in reported:
+            missing.append(Missing(path, line, name, f"`{absent}` does not exist"))
 
     problems = dict(_broken_imports(results, jobs[STOCK]["modules"]))
     for each in missing:
-        is_optional = each.name in lab.series.pin.checks.optional_names
+        is_optional = any(f".{name}".endswith(f".{each.name}") for name in lab.series.pin.checks.optional_names)
         if not is_optional and not expects_absence(index.sources[each.file], each.line, each.name):
             problems[f"{each.file}: {each.message}"] = f"{each.file}:{each.line}: {each.message}"
     runners = defaultdict(set)

@@ -6,13 +6,16 @@ import re
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from vllm_patchset.checks.lab import PATCHED, STOCK, Lab
 from vllm_patchset.checks.source_index import SourceIndex, module_of
 from vllm_patchset.errors import MachineError
 
 _RULES = ("import-not-found", "missing-module-member", "missing-attribute", "unresolved-reference", "unknown-argument")
+_OPTIONS = (
+    *("--project=.", "--no-respect-ignore-files", "--output-format=gitlab", "--exit-zero", "--ignore=all"),
+    *(f"--error={rule}" for rule in _RULES),
+)
 _DEFINES = r"""(\b(def|class) NAME\b|(^\s*|\.)NAME(, [\w., ]+)?\s*(:|=(?!=))|["']NAME["'])"""
 
 
@@ -46,37 +49,19 @@ def _findings(lab: Lab, build: str, paths: Collection[str]) -> list[_Finding]:
     (settings := lab.scratch / "ty.toml").write_text("[analysis]\nrespect-type-ignore-comments = false\n")
     # The interpreter may be a script that starts the real one.
     prefix = subprocess.check_output([lab.python, "-I", "-c", "import sys; print(sys.prefix, end='')"], cwd="/")
-    command = [
-        *(
-            _ty_binary(),
-            "check",
-            f"--config-file={settings}",
-            "--project=.",
-            f"--python={os.fsdecode(prefix)}",
-            "--exit-zero",
-        ),
-        *(
-            "--output-format=gitlab",
-            "--no-respect-ignore-files",
-            "--ignore=all",
-            *(f"--error={rule}" for rule in _RULES),
-        ),
-    ]
-    done = subprocess.run([*command, *paths], cwd=lab.folders[build], env={}, capture_output=True, text=True)
-    rows: list[Any] = [] if done.returncode else json.loads(done.stdout or "[]")
-    # A rule that a later ty has renamed would find nothing, and say so only in a warning.
-    if (
-        strange := [row["description"] for row in rows if row["check_name"] not in (*_RULES, "invalid-syntax")]
-        or done.returncode
-    ):
-        raise MachineError(f"ty could not check {build} vLLM: {done.stderr.strip() or strange}")
-    return [
-        _Finding(
-            place["path"], place["positions"]["begin"]["line"], row["check_name"], row["description"].partition(": ")[2]
-        )
-        for row in rows
-        for place in [row["location"]]
-    ]
+    command = [_ty_binary(), "check", *_OPTIONS, f"--config-file={settings}", f"--python={os.fsdecode(prefix)}", *paths]
+    done = subprocess.run(command, cwd=lab.folders[build], env={}, capture_output=True, text=True)
+    if done.returncode:
+        raise MachineError(f"ty could not check {build} vLLM: {done.stderr.strip()}")
+    findings = []
+    for row in json.loads(done.stdout or "[]"):
+        rule, place = row["check_name"], row["location"]
+        # A rule that a later ty has renamed would find nothing, and say so only in a warning.
+        if rule not in (*_RULES, "invalid-syntax"):
+            raise MachineError(f"This version of ty does not check as the tool expects: {row['description']}")
+        message = row["description"].removeprefix(f"{rule}: ")
+        findings.append(_Finding(place["path"], place["positions"]["begin"]["line"], rule, message))
+    return findings
 
 
 def _subject(finding: _Finding) -> str:

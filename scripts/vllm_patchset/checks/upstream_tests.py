@@ -33,6 +33,8 @@ class UpstreamTests:
     """Tests that failed patched, and had another outcome on either build when they ran again."""
     removed: tuple[str, ...] = ()
     """Tests that pass on stock, and that the series takes out."""
+    added_failing: tuple[str, ...] = ()
+    """Tests that the series adds, and that fail. Stock cannot show whether they would pass on this machine."""
 
 
 def _file(name: str) -> str:
@@ -103,6 +105,25 @@ def _was_removed(test: str, index: SourceIndex, patched: FileResult | None) -> b
     return patched is None or not (patched["how"] or {test, file} & patched["outcomes"].keys())
 
 
+def _require_chance(lab: Lab, suspects: Mapping[str, str], wanted: Mapping[str, list[str]]) -> None:
+    """Raise for the failures that repeat. Both builds now run the same tests before each, and neither is traced."""
+    again, untraced = {name: wanted[name] for name in suspects.values()}, replace(lab, tracer_job=None)
+    on_stock = run_files(untraced, "Running the failures again on stock vLLM", STOCK, again)
+    patched = run_files(untraced, "Running the failures again on the patched vLLM", PATCHED, again)
+    repeated = _lost(again, patched).keys() - _lost(again, on_stock).keys()
+    if broken := {test: name for test, name in suspects.items() if test in repeated}:
+        raise _failure(lab, broken, patched)
+
+
+def _require_collected(lab: Lab, named: Files, stock: Mapping[str, FileResult]) -> None:
+    """A misspelt node id would check nothing."""
+    for name, tests in named.items():
+        found = [*stock[name]["outcomes"]]
+        for test in () if stock[name]["how"] or _file(name) in found else tests or ():
+            if not any(each == test or each.startswith((f"{test}[", f"{test}::")) for each in found):
+                raise BadInput(f"vLLM {lab.series.pin.version} has no test {test}.")
+
+
 def run_upstream_tests(
     lab: Lab, touched: Footprint, index: SourceIndex, only: Sequence[str] = (), *, with_named: bool = True
 ) -> UpstreamTests | None:
@@ -123,6 +144,7 @@ def run_upstream_tests(
         named[HARNESS] = None
     nearby = [] if only else [name for name in nearby_tests(touched, index) if name in index.stock]
     stock = _on_stock(lab, named, nearby, pin.checks.upstream_seconds)
+    _require_collected(lab, named, stock)
 
     wanted = _passing(stock)
     files = {name: tests for name, tests in wanted.items() if name == HARNESS or _file(name) in index.sources}
@@ -131,16 +153,7 @@ def run_upstream_tests(
     lost = _lost(wanted, patched)
     removed = [test for test, name in lost.items() if _was_removed(test, index, patched.get(name))]
     if suspects := {test: name for test, name in lost.items() if test not in removed}:
-        # The same tests run before each suspect on both builds now, which stock's first run may not have had.
-        again = {name: wanted[name] for name in suspects.values()}
-        untraced = replace(lab, tracer_job=None)
-        lost_on_stock = _lost(again, run_files(untraced, "Running the failures again on stock vLLM", STOCK, again))
-        results = run_files(untraced, "Running the failures again on the patched vLLM", PATCHED, again)
-        still_lost = _lost(again, results)
-        if broken := {
-            test: name for test, name in suspects.items() if test in still_lost and test not in lost_on_stock
-        }:
-            raise _failure(lab, broken, results)
+        _require_chance(lab, suspects, wanted)
 
     outcomes = {test: outcome for result in stock.values() for test, outcome in result["outcomes"].items()}
     counts = Counter(outcomes.values())
@@ -153,4 +166,10 @@ def run_upstream_tests(
         cut_short=tuple(name or "modelcheck's list" for name, result in stock.items() if result["how"]),
         unsteady=tuple(suspects),
         removed=tuple(removed),
+        added_failing=tuple(
+            test
+            for name in edited
+            for test, outcome in patched[name]["outcomes"].items()
+            if outcome == "failed" and test not in outcomes
+        ),
     )

@@ -124,7 +124,9 @@ def main(job: dict[str, Any], out: Path) -> None:
             failures[ended.name] = {"error": ended.how, "place": ""}
         elif failure := json.loads(out.with_suffix(f".{ended.name}").read_text()):
             failures[ended.name] = failure
-    out.write_text(json.dumps({"failures": failures} | found["about"]))
+    out.write_text(
+        json.dumps({"failures": {name: failures[name] for name in singles if name in failures}} | found["about"])
+    )
 
 
 if __name__ == "__main__":
