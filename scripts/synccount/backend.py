@@ -4,8 +4,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 from synccount.log import Kind, Place, SyncLog
+
+if TYPE_CHECKING:
+    import torch
 
 _open: "Device | None" = None
 
@@ -34,8 +38,8 @@ class Device(ABC):
         self._logs.append(log)
         try:
             yield log
-            self._end_of_count()
         finally:
+            self._end_of_count(log)
             self._logs.remove(log)
         log.require_known()
 
@@ -44,8 +48,8 @@ class Device(ABC):
         self.declared[op] = syncs
 
     @contextmanager
-    def kernel(self, name: str) -> Iterator[None]:
-        """Mark a block as a stand-in for one kernel that does not block.
+    def kernel(self, name: str, *tensors: "torch.Tensor") -> Iterator[None]:
+        """Mark a block as a stand-in for one kernel that does not block. `tensors` are its arguments.
 
         The simulation does not look inside: there, every tensor is a CPU tensor, and the ones that torch
         operations return are on the device afterwards. On a GPU the block is counted like any other.
@@ -61,7 +65,7 @@ class Device(ABC):
         finally:
             self._logs = running
 
-    def _end_of_count(self) -> None:  # noqa: B027
+    def _end_of_count(self, log: SyncLog) -> None:  # noqa: B027
         """A back end's last chance to record."""
 
     def on_own_thread(self) -> bool:

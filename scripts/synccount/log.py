@@ -73,7 +73,7 @@ class SyncLog:
 
     @property
     def overwritten(self) -> list[Site]:
-        """Non-blocking uploads whose pinned source changed before the next sync: a race on a GPU.
+        """Non-blocking uploads whose pinned source changed before a wait had covered them: a race on a GPU.
 
         Only the simulated device finds these.
         """

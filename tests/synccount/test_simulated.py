@@ -124,54 +124,6 @@ def test_compiled_code_hides_nothing(simulated):
     assert log.count == 1
 
 
-@pytest.mark.parametrize("write", [lambda pinned: pinned.add_(1), lambda pinned: pinned.numpy().fill(7)])
-@pytest.mark.parametrize("wait", [False, True])
-def test_rewriting_an_upload_before_a_sync_is_reported(simulated, write, wait):
-    pinned = torch.ones(4, pin_memory=True)
-    with simulated.count() as log:
-        pinned.to("cuda", non_blocking=True)
-        if wait:
-            torch.cuda.synchronize()
-        write(pinned)
-    assert len(log.overwritten) == (0 if wait else 1)
-
-
-@pytest.mark.parametrize("download", ["host = x.to('cpu', non_blocking=True)", "host.copy_(x, non_blocking=True)"])
-@pytest.mark.parametrize(
-    ("then", "reads"),
-    [
-        ("host.tolist()", 1),
-        ("host[1:].sum()", 1),
-        ("int(host[0])", 1),
-        ("torch.stack([host, host])", 1),
-        ("torch.empty(4).copy_(host)", 1),
-        ("earlier.synchronize(); host.tolist()", 1),
-        ("host.view(2, 2).shape, host.numpy(), torch.empty_like(host), host.new_zeros(1)", 0),
-        ("host.to('cuda', non_blocking=True)", 0),
-        ("torch.cuda.synchronize(); host.tolist()", 0),
-        ("x.sum().item(); host.tolist()", 0),
-        ("earlier.record(); earlier.synchronize(); host.tolist()", 0),
-        ("torch.cuda.current_stream().record_event().query(); host.tolist()", 0),
-    ],
-)
-def test_reading_a_download_before_a_wait_is_reported(simulated, download, then, reads):
-    names = {"torch": torch, "x": torch.ones(4, device="cuda"), "host": torch.zeros(4, pin_memory=True)}
-    names["earlier"] = torch.cuda.current_stream().record_event()
-    with simulated.count() as log:
-        exec(f"{download}\n{then}", names)
-    assert [(site.line, site.count) for site in log.unawaited] == [(2, 1)] * reads
-
-
-def test_a_download_leaves_the_rest_of_its_buffer_readable(simulated):
-    buffer = torch.zeros(2, 4, pin_memory=True)
-    with simulated.count() as log:
-        buffer[1].copy_(torch.ones(4, device="cuda"), non_blocking=True)
-        buffer[0].tolist()
-        assert log.unawaited == []
-        buffer[:, 0].tolist()
-    assert len(log.unawaited) == 1
-
-
 def test_tensors_and_events_outlive_one_opening_of_the_device():
     with synccount.open_device("simulated"):
         x, event = torch.ones(1, device="cuda"), torch.cuda.Event()

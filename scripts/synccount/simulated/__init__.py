@@ -4,4 +4,5 @@ A tensor's place is a tag on its storage (`residency`). Python's calls are seen 
 answers questions about devices and performs moves; the operators beneath them are seen by `operators`, which
 looks each up in `rules` and tags its results. `special` has the calls that CUDA runs in another way.
 `runtime`, `legacy_types` and `unseen` stand in for `torch.cuda` and for what neither mode sees.
+`uploads` and `downloads` hold the copies in flight, and `order` says which of them a wait covers.
 """

@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from synccount.simulated.functions import FunctionMode
-from synccount.simulated.residency import on_device, place, place_results, tensors_in
+from synccount.simulated.residency import is_mapped, on_device, place, place_results, tensors_in
 from synccount.simulated.rules import POINTWISE, Arguments
 from synccount.simulated.state import Simulation
 
@@ -141,6 +141,9 @@ class OperatorMode(TorchDispatchMode):
             self.device.read_on_host(read, "item" if operator.name == "_local_scalar_dense" else operator.name)
         if operator.name == "histc" and reads_device and not args[0].is_floating_point():  # Only CUDA takes integers.
             result = func(args[0].double(), *args[1:], **kwargs).to(args[0].dtype)
+        elif reads_device and any(map(is_mapped, inputs)):
+            with self.device.using(inputs, operator.name):
+                result = func(*args, **kwargs)
         else:
             result = func(*args, **kwargs)
         if writes_device:

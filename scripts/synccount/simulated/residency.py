@@ -7,7 +7,7 @@ import torch
 
 Memory = Literal["device", "pinned", "pageable"]
 
-_TAG = "_synccount_memory"
+_TAG, _MAPPED = "_synccount_memory", "_synccount_mapped"
 
 
 def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
@@ -36,6 +36,17 @@ def place(tensor: torch.Tensor, memory: Memory) -> torch.Tensor:
 def place_storage(storage: torch.UntypedStorage, memory: Memory) -> torch.UntypedStorage:
     setattr(storage, _TAG, memory)
     return storage
+
+
+def mapped(host: torch.Tensor) -> torch.Tensor:
+    """Unified addressing: the same memory under a second storage, which is on the device."""
+    view = place(torch.from_numpy(host.numpy()), "device")
+    setattr(storage_of(view), _MAPPED, True)
+    return view
+
+
+def is_mapped(tensor: torch.Tensor) -> bool:
+    return hasattr(storage_of(tensor), _MAPPED)
 
 
 def storage_on_device(storage: object) -> bool:

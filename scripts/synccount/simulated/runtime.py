@@ -1,14 +1,15 @@
-"""Stand-ins for the parts of `torch.cuda` that ordinary code calls. Work is done at once, in order."""
+"""Stand-ins for the parts of `torch.cuda` that ordinary code calls. Work is done at once, and `order` keeps its place."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
 
 from synccount.backend import current
-from synccount.simulated.downloads import now
+from synccount.moves import GPU
+from synccount.simulated import order
 from synccount.simulated.legacy_types import CUDA_TYPES
 from synccount.simulated.state import Simulation
 
@@ -22,63 +23,92 @@ def _no_op() -> Callable[..., None]:
     return lambda *args, **kwargs: None
 
 
-def _wait(op: str) -> Callable[..., None]:
-    def wait(*args: Any, **kwargs: Any) -> None:
-        # Looked up on each call: a model may keep an event from an earlier opening of the device.
-        if device := current():
-            device.record("sync", op)
-
-    return wait
-
-
 def _simulation() -> Simulation | None:
+    """Looked up on each call: a model may keep an event from an earlier opening of the device."""
     return device if isinstance(device := current(), Simulation) else None
 
 
-def _report_done(issued_before: int) -> bool:
-    """Asking does not block, and after the answer the downloads are as safe to read as after a wait."""
+def _wait(work: order.Mark, op: str) -> None:
     if device := _simulation():
-        device.downloads.land(issued_before)
+        device.wait_for(work, op)
+
+
+def _report_done(work: order.Mark) -> bool:
+    """Asking does not block, and after the answer the copies are as safe as after a wait."""
+    if device := _simulation():
+        device.land(work)
     return True
 
 
 class Event:
-    __init__ = wait = _nothing
-    _recorded = 0
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.work = order.Mark()
 
-    def record(self, stream: object = None) -> None:
-        self._recorded = now()
+    def record(self, stream: "Stream | None" = None) -> None:
+        self.work = order.work_of((stream or _current_stream()).stream_id)
+
+    def wait(self, stream: "Stream | None" = None) -> None:
+        order.make_wait((stream or _current_stream()).stream_id, self.work)
 
     def synchronize(self) -> None:
-        if device := _simulation():
-            device.wait_for_event(self._recorded)
+        _wait(self.work, "Event.synchronize")
 
     def query(self) -> bool:
-        return _report_done(self._recorded)
+        return _report_done(self.work)
 
 
 class Stream:
-    __init__ = __exit__ = wait_event = wait_stream = _nothing
-    synchronize = _wait("Stream.synchronize")
+    device, device_index, device_type = GPU, 0, 1
+
+    def __init__(self, *args: Any, stream_id: int | None = None, **kwargs: Any) -> None:
+        self.stream_id = order.new_stream() if stream_id is None else stream_id
+        self._outer: list[int] = []
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stream) and other.stream_id == self.stream_id
+
+    def __hash__(self) -> int:
+        return self.stream_id
 
     def __enter__(self) -> "Stream":
+        self._outer.append(order.thread.stream)
+        _set_stream(self.stream_id)
         return self
 
+    def __exit__(self, *error: object) -> None:
+        _set_stream(self._outer.pop())
+
+    def wait_event(self, event: Event) -> None:
+        event.wait(self)
+
+    def wait_stream(self, stream: "Stream") -> None:
+        stream.record_event().wait(self)
+
+    def synchronize(self) -> None:
+        _wait(order.work_of(self.stream_id), "Stream.synchronize")
+
     def query(self) -> bool:
-        return _report_done(now())
+        return _report_done(order.work_of(self.stream_id))
 
     def is_capturing(self) -> bool:
         return False
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
-        event.record()
+        event.record(self)
         return event
+
+
+def _current_stream(device: object = None) -> Stream:
+    return Stream(stream_id=order.thread.stream)
+
+
+def _set_stream(stream_id: int, **device: int) -> None:
+    order.thread.stream = stream_id
 
 
 @contextmanager
 def fake_runtime() -> Iterator[None]:
-    stream = Stream()
     replacements = {
         # Code that picks its device by asking must pick this one, or it would count 0 on the CPU.
         "is_available": lambda: True,
@@ -93,11 +123,10 @@ def fake_runtime() -> Iterator[None]:
         "set_rng_state": lambda new_state, device="cuda": torch.set_rng_state(new_state),
         "Stream": Stream,
         "Event": Event,
-        "current_stream": lambda device=None: stream,
-        "default_stream": lambda device=None: stream,
-        "set_stream": _no_op(),
-        "stream": lambda stream: nullcontext(),
-        "synchronize": _wait("cuda.synchronize"),
+        "current_stream": _current_stream,
+        "default_stream": lambda device=None: Stream(stream_id=order.DEFAULT_STREAM),
+        "_set_stream_by_id": _set_stream,  # Beneath `set_stream`, which a library may have wrapped.
+        "synchronize": lambda device=None: _wait(order.all_work(), "cuda.synchronize"),
     }
     with (
         mock.patch.multiple(torch.cuda, **replacements, **CUDA_TYPES),
@@ -105,10 +134,10 @@ def fake_runtime() -> Iterator[None]:
         mock.patch.multiple(torch, Event=Event, Stream=Stream),
         mock.patch.multiple(
             torch.accelerator,
-            synchronize=_wait("accelerator.synchronize"),
-            current_stream=lambda device=None: stream,
+            synchronize=lambda device=None: _wait(order.all_work(), "accelerator.synchronize"),
+            current_stream=lambda device=None: _current_stream(),
             current_device_index=lambda: 0,
-            set_stream=_no_op(),
+            set_stream=lambda stream: _set_stream(stream.stream_id),
             set_device_index=_no_op(),
             is_available=lambda: True,
         ),

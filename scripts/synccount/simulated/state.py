@@ -1,20 +1,20 @@
 """The simulated device's state, shared by its two modes."""
 
-import ctypes
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 
 from synccount.backend import Device
 from synccount.frames import caller
-from synccount.log import Kind, Place
+from synccount.log import Kind, Place, SyncLog
 from synccount.moves import is_dense
-from synccount.simulated.downloads import Downloads, now
-from synccount.simulated.residency import memory_of
+from synccount.simulated import order
+from synccount.simulated.downloads import Downloads
+from synccount.simulated.residency import is_mapped, memory_of
 from synccount.simulated.rules import OLDEST, rules_for
+from synccount.simulated.uploads import Uploads
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,6 @@ class Call:
     """Whether its `device` argument names the GPU; None if it has none."""
     has_device_input: bool = False
     is_indexing: bool = False
-
-
-class _Upload(NamedTuple):
-    source: torch.Tensor
-    sent: bytes
-    op: str
-    place: Place
 
 
 class Simulation(Device):
@@ -47,7 +40,7 @@ class Simulation(Device):
         self.unobserved = False
         self.in_kernel = False
         self.downloads = Downloads()
-        self._in_flight: list[_Upload] = []
+        self._uploads = Uploads()
 
     @contextmanager
     def looking_away(self) -> Iterator[None]:
@@ -59,14 +52,26 @@ class Simulation(Device):
             self.unobserved = previous
 
     @contextmanager
-    def kernel(self, name: str) -> Iterator[None]:
+    def kernel(self, name: str, *tensors: torch.Tensor) -> Iterator[None]:
         self.launch(name)
         previous, self.in_kernel = self.in_kernel, True
         try:
-            with self.looking_away():
+            with self.using(tensors, name), self.looking_away():
                 yield
         finally:
             self.in_kernel = previous
+
+    @contextmanager
+    def using(self, tensors: Iterable[torch.Tensor], op: str) -> Iterator[None]:
+        """A kernel reads mapped host memory only when its turn comes, as an upload does."""
+        mapped = [tensor for tensor in tensors if is_mapped(tensor) and tensor.numel()] if self._logs else []
+        with self.looking_away():
+            for tensor in mapped:
+                self._uploads.issue(tensor, f"{op} (from mapped memory)", caller(), self._logs)
+        yield
+        with self.looking_away():
+            for tensor in mapped:
+                self._uploads.accept(tensor)
 
     def launch(self, op: str) -> None:
         for log in self._logs:
@@ -74,16 +79,19 @@ class Simulation(Device):
 
     def record(self, kind: Kind, op: str, count: int = 1, place: Place | None = None) -> None:
         super().record(kind, op, count, place)
-        if kind == "sync" and count and self.on_own_thread():
-            self._land_uploads()
-            self.downloads.land(now())
+        if kind == "sync" and count:  # An operation that blocks waits for its own stream.
+            self.land(order.work_of(order.thread.stream))
 
-    def wait_for_event(self, recorded: int) -> None:
-        """A sync that covers only the downloads that were issued before the event."""
-        super().record("sync", "Event.synchronize")
-        self.downloads.land(recorded)
+    def wait_for(self, work: order.Mark, op: str) -> None:
+        super().record("sync", op)
+        self.land(work)
+
+    def land(self, done: order.Mark) -> None:
+        """The host has learnt that this work has ended."""
+        self.downloads.land(done)
         if self.on_own_thread():
-            self._land_uploads()
+            with self.looking_away():
+                self._uploads.land(done)
 
     def read_on_host(self, tensors: Iterable[torch.Tensor], op: str) -> None:
         if self.downloads.any_in_flight:
@@ -105,22 +113,9 @@ class Simulation(Device):
         elif not upload:
             self.downloads.issue(host)
         elif self._logs:
-            self._in_flight.append(_Upload(host, self._bytes_of(host), op, caller()))
+            with self.looking_away():
+                self._uploads.issue(host, op, caller(), self._logs)
 
-    def _bytes_of(self, tensor: torch.Tensor) -> bytes:
+    def _end_of_count(self, log: SyncLog) -> None:
         with self.looking_away():
-            flat = tensor.detach().reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8)
-            return ctypes.string_at(flat.data_ptr(), flat.numel())
-
-    def _land_uploads(self) -> None:
-        """A GPU may read an upload's source at any time up to the next sync, so it must still be the same.
-
-        Comparing bytes also catches writes through numpy, which no torch mode sees.
-        """
-        uploads, self._in_flight = self._in_flight, []
-        for upload in uploads:
-            if self._bytes_of(upload.source) != upload.sent:
-                self.record("overwritten", upload.op, place=upload.place)
-
-    def _end_of_count(self) -> None:
-        self._land_uploads()
+            self._uploads.close(log)
