@@ -13,11 +13,12 @@ from modelcheck.device import opened_device
 
 
 @contextmanager
-def _launch(name: str, *tensors: torch.Tensor | None) -> Iterator[None]:
-    if not all(tensor.is_cuda for tensor in tensors if tensor is not None):
+def launch(name: str, *tensors: torch.Tensor | None) -> Iterator[None]:
+    given = [tensor for tensor in tensors if tensor is not None]
+    if not all(tensor.is_cuda for tensor in given):
         raise RuntimeError(f"{name} needs all its tensors on the device")
     device = opened_device()
-    with device.kernel(name), device.paused():  # On a GPU, a stand-in's own read-backs are not vLLM's.
+    with device.kernel(name, *given), device.paused():  # On a GPU, a stand-in's own read-backs are not vLLM's.
         yield
 
 
@@ -29,6 +30,7 @@ def _attend(
     causal: bool,
     window: int,
     spans: Sequence[Sequence[int]] = (),
+    clamps: bool = False,
 ) -> torch.Tensor:
     # The queries are the last positions of their sequence.
     at = torch.arange(len(k), device=k.device)
@@ -37,6 +39,8 @@ def _attend(
     for first, last in spans:  # The tokens of one image see each other.
         inside = (at >= first) & (at <= last)
         mask |= inside[len(k) - len(q) :, None] & inside
+    if clamps and window >= 0:
+        mask &= back <= window
     q, k, v = (each.transpose(0, 1) for each in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, mask if causal else None, scale=scale, enable_gqa=True).transpose(
         0, 1
@@ -59,13 +63,16 @@ def flash_attn_varlen_func(
     causal: bool = False,
     window_size: tuple[int, int] = (-1, -1),
     mm_prefix_range: torch.Tensor | None = None,
+    query_ranges: torch.Tensor | None = None,
+    mm_prefix_clamp_sliding_window: bool = False,
     **unused: object,
 ) -> torch.Tensor:
+    """The images whose tokens see each other come by sequence in `mm_prefix_range`, or by token in `query_ranges`."""
     if cu_seqlens_q.dtype != torch.int32 or not all(
         isinstance(most, Integral) for most in (max_seqlen_q, max_seqlen_k)
     ):
         raise TypeError("FlashAttention takes int32 bounds, and its longest lengths as Python numbers")
-    with _launch("flash_attn", q, k, v, cu_seqlens_q, cu_seqlens_k, seqused_k, block_table):
+    with launch("flash_attn", q, k, v, cu_seqlens_q, cu_seqlens_k, seqused_k, block_table):
         out = torch.zeros_like(q) if out is None else out
         for index, (start, end) in enumerate(itertools.pairwise(cu_seqlens_q.tolist())):
             if block_table is None:
@@ -75,7 +82,9 @@ def flash_attn_varlen_func(
             if end - start > max_seqlen_q or len(keys) > max_seqlen_k:
                 raise ValueError("a sequence is longer than the stated maximum; the real kernel would cut it")
             spans = () if mm_prefix_range is None else mm_prefix_range[index].tolist()
-            out[start:end] = _attend(q[start:end], keys, values, softmax_scale, causal, window_size[0], spans)
+            spans = spans if query_ranges is None else query_ranges[start:end].unique(dim=0).tolist()
+            mask = (causal, window_size[0], spans, mm_prefix_clamp_sliding_window)
+            out[start:end] = _attend(q[start:end], keys, values, softmax_scale, *mask)
         return out
 
 
@@ -85,9 +94,9 @@ def reshape_and_cache_flash(
     key_cache: torch.Tensor,
     value_cache: torch.Tensor,
     slot_mapping: torch.Tensor,
-    *scales: torch.Tensor,
+    *unused: object,
 ) -> None:
-    with _launch("reshape_and_cache_flash", key, value, key_cache, value_cache, slot_mapping):
+    with launch("reshape_and_cache_flash", key, value, key_cache, value_cache, slot_mapping):
         blocks, offsets = slot_mapping // key_cache.shape[1], slot_mapping % key_cache.shape[1]
         key_cache[blocks, offsets] = key[: len(slot_mapping)]
         value_cache[blocks, offsets] = value[: len(slot_mapping)]
@@ -103,7 +112,7 @@ def fused_moe(
     renormalize: bool,
     **unused: object,
 ) -> torch.Tensor:
-    with _launch("fused_moe", x, router_logits):
+    with launch("fused_moe", x, router_logits):
         weights, experts = router_logits.softmax(-1).topk(top_k)
         if renormalize:
             weights = weights / weights.sum(-1, keepdim=True)
@@ -134,7 +143,7 @@ def lora_shrink(
     **unused: object,
 ) -> None:
     if not no_lora.item():
-        with _launch("lora_shrink", x, *stacks, out, order):
+        with launch("lora_shrink", x, *stacks, out, order):
             out.zero_()
             for adapter, rows in _rows_by_adapter(order, counts, starts, ids):
                 for index, stacked in enumerate(stacks):
@@ -156,8 +165,23 @@ def lora_expand(
     add_inputs: bool = False,
 ) -> None:
     if not no_lora.item():
-        with _launch("lora_expand", x, *stacks, out, order):
+        with launch("lora_expand", x, *stacks, out, order):
             for adapter, rows in _rows_by_adapter(order, counts, starts, ids):
                 update = torch.cat([x[index, rows] @ stacked[adapter, 0].T for index, stacked in enumerate(stacks)], 1)
                 columns = slice(offset_start, offset_start + update.shape[1])
                 out[rows, columns] = out[rows, columns] + update if add_inputs else update
+
+
+def rms_norm(out: torch.Tensor, x: torch.Tensor, weight: torch.Tensor | None, epsilon: float) -> None:
+    with launch("rms_norm", out, x, weight):
+        out.copy_(F.rms_norm(x, x.shape[-1:], weight, epsilon))
+
+
+def apply_rotary_emb(x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, interleaved: bool = False) -> torch.Tensor:
+    """`x` is (batch, tokens, heads, channels), and the tables have a column for each pair of channels that turns."""
+    with launch("apply_rotary", x, cos, sin):
+        half, out = cos.shape[-1], x.clone()
+        pairs = (slice(0, 2 * half, 2), slice(1, 2 * half, 2)) if interleaved else (slice(half), slice(half, 2 * half))
+        (one, other), (cos, sin) = (x[..., each] for each in pairs), (each[: x.shape[1], None] for each in (cos, sin))
+        out[..., pairs[0]], out[..., pairs[1]] = one * cos - other * sin, one * sin + other * cos
+        return out

@@ -40,7 +40,7 @@ class Downloads:
         setattr(storage_of(target), _TAG, [*self._in_flight(target), _Download(issued, *_byte_range(target))])
 
     def land(self, done: Mark) -> None:
-        self._pending = {each for each in self._pending if not each.is_within(done)}
+        self._pending -= {each for each in self._pending.copy() if each.is_within(done)}  # Any thread may wait.
 
     def still_write_to(self, tensor: torch.Tensor) -> bool:
         if not (downloads := self._in_flight(tensor)) or not tensor.numel():

@@ -1,4 +1,4 @@
-"""Stand-ins for the parts of `torch.cuda` that ordinary code calls. Work is done at once, and `order` keeps its place."""
+"""Stand-ins for the parts of `torch.cuda` that ordinary code calls. Work is done at once; `order` keeps its place."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""vLLM 0.11: the GPU worker, `GPUModelRunner` and the FlashAttention back end, on the simulated device."""
+"""vLLM 0.11: the GPU worker, `GPUModelRunner` and two attention back ends, on the simulated device."""
 
 import types
 from collections.abc import Mapping, Sequence
@@ -22,10 +22,12 @@ SERVES = ">=0.11.0,<0.11.1"
 def _stand_in_for_kernels() -> None:
     import vllm.vllm_flash_attn
     from vllm.model_executor.layers.fused_moe.layer import UnquantizedFusedMoEMethod
-    from vllm.v1.attention.backends import flash_attn
+    from vllm.v1.attention.backends import flash_attn, triton_attn
 
     vllm.vllm_flash_attn.flash_attn_varlen_func = flash_attn.flash_attn_varlen_func = kernels.flash_attn_varlen_func
     flash_attn.reshape_and_cache_flash = kernels.reshape_and_cache_flash
+    triton_attn.unified_attention = kernels.flash_attn_varlen_func
+    triton_attn.triton_reshape_and_cache_flash = kernels.reshape_and_cache_flash
     UnquantizedFusedMoEMethod.forward_native = kernels.fused_moe
     # Where NCCL is asked for and missing, vLLM falls back to gloo.
     torch.distributed.is_backend_available = lambda backend: backend == "gloo"
@@ -42,7 +44,7 @@ class Adapter011(Adapter):
     STAND_INS: tuple[str, ...] = (
         "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
         "eager mode replaces torch.compile and CUDA graphs",
-        "plain torch, taken not to block, replaces the FlashAttention, KV-cache and fused-MoE kernels",
+        "plain torch, taken not to block, replaces the attention, KV-cache and fused-MoE kernels",
         "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
     )
     ENGINE_MODULES = ("compressed_tensors", "vllm.entrypoints.llm", f"{__name__}.worker")
@@ -54,14 +56,20 @@ class Adapter011(Adapter):
         _stand_in_for_kernels()
 
     def runs(self, setup: Setup) -> bool:
-        return not (setup.pruning or setup.tower_lora or setup.lora)
+        # FlashInfer is no dependency of this release, which also schedules at most one step ahead.
+        is_later = setup.attention == "flashinfer" or setup.depth > 2
+        return not (setup.pruning or setup.tower_lora or setup.lora or is_later)
 
     def start(self, setup: Setup, folder: Path) -> Any:
+        from vllm.attention import selector
         from vllm.platforms import _Backend, current_platform
 
         backends = {"flash": _Backend.FLASH_ATTN, "sdpa": _Backend.TORCH_SDPA}
         type(current_platform).vision_backend = backends[setup.vision_attention]
-        return start_engine(setup, folder, self.ENGINE_OPTIONS)
+        selector.global_force_attn_backend(_Backend.TRITON_ATTN if setup.attention == "triton" else None)
+        selector._cached_get_attn_backend.cache_clear()
+        ahead = {"async_scheduling": True, "distributed_executor_backend": "uni"} if setup.depth else {}
+        return start_engine(setup, folder, {**self.ENGINE_OPTIONS, **ahead})
 
     def prepare_for_any(self, config: Any) -> Mapping[str, Any]:
         from vllm.multimodal import audio

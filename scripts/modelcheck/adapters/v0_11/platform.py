@@ -17,7 +17,9 @@ class SimulatedPlatform(DriverlessPlatform):
             vllm_config.cache_config.block_size = 16
 
     @classmethod
-    def get_attn_backend_cls(cls, *args: object, **kwargs: object) -> str:
+    def get_attn_backend_cls(cls, selected_backend: _Backend | None, *args: object, **kwargs: object) -> str:
+        if selected_backend == _Backend.TRITON_ATTN:
+            return "vllm.v1.attention.backends.triton_attn.TritonAttentionBackend"
         return "vllm.v1.attention.backends.flash_attn.FlashAttentionBackend"
 
     @classmethod

@@ -1,31 +1,38 @@
-"""vLLM 0.33 to 0.35: the GPU worker and runner on the simulated device, with Triton's kernels in its interpreter."""
+"""vLLM 0.33 to 0.36: its own CUDA platform, worker and runner, over stand-ins for the driver and the kernels."""
 
+import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from modelcheck.adapters import kernels
 from modelcheck.adapters.base import Adapter, FrontEnd
 from modelcheck.adapters.common import choose_platform, start_engine
-from modelcheck.adapters.v0_35 import any_model, driver
+from modelcheck.adapters.v0_35 import any_model, compiled, driver, launchers
 from modelcheck.device import ON_GPU
 from modelcheck.micro_cases import Case
 from modelcheck.setups import LORA_RANK, Setup
 from synccount import Site
 
-SERVES = ">=0.33,<0.36"
+SERVES = ">=0.33,<0.37"
+_ATTENTION: Mapping[str, Mapping[str, Any]] = {
+    "flash": {"backend": "FLASH_ATTN", "flash_attn_version": 4},  # The earlier ones have no masks for images.
+    "flashinfer": {"backend": "FLASHINFER"},
+    "triton": {"backend": "TRITON_ATTN"},
+}
 
 
 class Adapter035(Adapter):
     COVERS = (
         "whole engine steps of vllm.LLM, from input processing through GPUModelRunner (pinning on), the encoder, "
-        "pruning, prefill, one decode step and greedy sampling, on tiny random checkpoints in fp32, after start-up "
-        "profiling and with vLLM's default scheduling. Syncs inside gpu_sync_allowed() count like any other."
+        "pruning, the attention back end's metadata builder, prefill, decode and greedy sampling, on tiny random "
+        "checkpoints in fp32, after start-up profiling. The back end and the scheduling are vLLM's defaults unless the "
+        "scenario names them. Syncs inside gpu_sync_allowed() count like any other."
     )
     STAND_INS: tuple[str, ...] = (
         "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
         "eager mode replaces torch.compile and CUDA graphs",
-        "plain torch, taken not to block, replaces the attention, KV-cache and LoRA kernels",
+        "plain torch, taken not to block, replaces the compiled operators and the attention, KV-cache and LoRA kernels",
         *["the other Triton kernels run in its interpreter, and are declared by name not to block"] * (not ON_GPU),
         "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
     )
@@ -44,6 +51,8 @@ class Adapter035(Adapter):
             "_bilinear_pos_embed_kernel",
             "_combine_sampled_and_draft_tokens_kernel",
             "_compute_slot_mappings_kernel",
+            "_copy_page_indices_kernel",
+            "_fused_mm_input_norm_kernel",
             "_gather_block_tables_kernel",
             "_get_num_sampled_and_rejected_kernel",
             "_gumbel_combine_kernel",
@@ -55,6 +64,7 @@ class Adapter035(Adapter):
             "_ranks_kernel",
             "_scatter_num_accepted_kernel",
             "_topk_log_softmax_kernel",
+            "_vision_2d_rope_kernel",
         }
     )
     """The Triton kernels that may be interpreted. A launch does not block; one that is not here fails a count."""
@@ -62,24 +72,14 @@ class Adapter035(Adapter):
     def activate(self) -> None:
         if not ON_GPU:
             driver.simulate(self.KERNELS)
+        compiled.stand_in()
+        os.environ.update(
+            VLLM_HAS_FLASHINFER_CUBIN="1",  # Or vLLM would look for nvcc, and ask NVIDIA's server for kernels.
+            VLLM_USE_FLASHINFER_SAMPLER="0",
+            FLASHINFER_WORKSPACE_BASE=tempfile.gettempdir(),
+        )
         choose_platform(f"{__name__}.platform.SimulatedPlatform")
-        driver.map_host_memory()
-
-        from vllm.lora.punica_wrapper import punica_gpu
-        from vllm.model_executor.layers.attention.mm_encoder_attention import MMEncoderAttention
-        from vllm.v1.attention.backends import fa_utils, triton_attn
-        from vllm.v1.sample.ops import topk_topp_sampler
-
-        fa_utils.flash_attn_varlen_func = kernels.flash_attn_varlen_func
-        # These two would take nine tenths of the time in the interpreter.
-        triton_attn.unified_attention = kernels.flash_attn_varlen_func
-        triton_attn.triton_reshape_and_cache_flash = kernels.reshape_and_cache_flash
-        punica_gpu.lora_shrink, punica_gpu.lora_expand = kernels.lora_shrink, kernels.lora_expand
-        # Profiling samples with top-k and top-p, whose kernel the interpreter cannot run.
-        plain_top_k_top_p = topk_topp_sampler.apply_top_k_top_p_pytorch
-        topk_topp_sampler.apply_top_k_top_p_triton = lambda logits, k, p, **unused: plain_top_k_top_p(logits, k, p)
-        # Its plain-torch form would be SDPA whatever the back end.
-        MMEncoderAttention.forward_oot = MMEncoderAttention.forward_cuda
+        launchers.stand_in()
 
     def start(self, setup: Setup, folder: Path) -> Any:
         lora = {
@@ -90,6 +90,9 @@ class Adapter035(Adapter):
         }
         options = {
             **self.ENGINE_OPTIONS,
+            **({"attention_config": dict(_ATTENTION[setup.attention])} if setup.attention else {}),
+            **({"async_scheduling": True} if setup.depth else {}),
+            **({"async_scheduling_depth": setup.depth} if setup.depth > 2 else {}),
             "mm_encoder_attn_backend": {"flash": "FLASH_ATTN", "sdpa": "TORCH_SDPA"}[setup.vision_attention],
             "video_pruning_rate": setup.pruning or None,
             "enable_mm_embeds": setup.embeddings,
@@ -102,8 +105,7 @@ class Adapter035(Adapter):
             any_model.stand_in()
         # vLLM refuses linear attention in fp32.
         is_linear = "linear_attention" in (getattr(config.get_text_config(), "layer_types", None) or ())
-        towers = {"mm_encoder_attn_backend": "FLASH_ATTN"}  # As on a GPU. This platform's own choice would be SDPA.
-        return {**super().prepare_for_any(config), **towers, **({"dtype": "bfloat16"} if is_linear else {})}
+        return {**super().prepare_for_any(config), **({"dtype": "bfloat16"} if is_linear else {})}
 
     def stand_ins_for_any(self) -> tuple[str, ...]:
         own = (each.replace("are declared by name", "are taken") for each in self.STAND_INS)

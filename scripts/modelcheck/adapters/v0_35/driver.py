@@ -1,7 +1,8 @@
-"""What a GPU's driver would provide: kernel launches, mapped host memory and memory figures."""
+"""What a GPU's driver would provide: the properties of a GPU, memory figures, and launches of Triton kernels."""
 
 import dataclasses
 import functools
+import math
 import os
 import types
 from collections.abc import Callable, Collection
@@ -10,9 +11,14 @@ from unittest import mock
 
 import torch
 
-from modelcheck.device import ON_GPU, opened_device
-from synccount.simulated.residency import place
+from modelcheck.adapters.v0_35 import wide_kernels
+from modelcheck.device import opened_device
 
+_MOST_PROGRAMS = 64
+"""The interpreter takes milliseconds for each. Beyond this many, a stand-in runs if there is one."""
+_HOPPER = types.SimpleNamespace(
+    name="Simulated GPU", major=9, minor=0, total_memory=1 << 36, multi_processor_count=1, is_integrated=False
+)
 _interprets: Callable[[Any], bool] | None = None
 
 
@@ -20,16 +26,6 @@ def accept_every_kernel(interprets: Callable[[Any], bool]) -> None:
     """A launch never blocks. A kernel that `interprets` turns down only makes its tensors' values small."""
     global _interprets
     _interprets = interprets
-
-
-def _mapped(host: torch.Tensor) -> torch.Tensor:
-    """Unified addressing: the same memory under a second storage, which is on the device."""
-    if not ON_GPU:
-        return place(torch.from_numpy(host.numpy()), "device")
-    # vLLM does this in compiled code, which a plain tree lacks. Pinned memory has one address for host and GPU.
-    layout = {key: host.numpy().__array_interface__[key] for key in ("shape", "typestr", "data", "strides")}
-    described = types.SimpleNamespace(__cuda_array_interface__=layout | {"version": 2}, keeps_alive=host)
-    return torch.as_tensor(described, device="cuda")
 
 
 def simulate(declared: Collection[str]) -> None:
@@ -52,24 +48,20 @@ def simulate(declared: Collection[str]) -> None:
         name, device = self.fn.__name__, opened_device()
         if name not in declared and _interprets is None:
             device.record("unknown", f"the Triton kernel {name}, which is not among the adapter's KERNELS")
-        if any(
-            isinstance(each, torch.Tensor) and each.numel() and not each.is_cuda for each in (*args, *kwargs.values())
-        ):
+        tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, torch.Tensor)]
+        if any(each.numel() and not each.is_cuda for each in tensors):
             raise RuntimeError(f"{name} needs all its tensors on the device")
-        with device.kernel(name):
+        with device.kernel(name, *tensors):
+            if name in wide_kernels.STAND_INS and math.prod(self.grid) > _MOST_PROGRAMS:
+                return wide_kernels.STAND_INS[name](*args)
             if _interprets is None or _interprets(self.fn):
                 return interpret(self, *args, **kwargs)
-            for each in (*args, *kwargs.values()):  # Its outputs are uninitialised, and a NaN would stop the sampler.
-                if isinstance(each, torch.Tensor) and each.is_floating_point():
+            for each in tensors:  # Its outputs are uninitialised, and a NaN would stop the sampler.
+                if each.is_floating_point():
                     each.nan_to_num_().clamp_(-1, 1)
             return None
 
     GridExecutor.__call__ = launch
+    vars(torch.cuda)["get_device_properties"] = lambda device=None: _HOPPER
     torch.accelerator.get_memory_info = lambda device=None: (1 << 36, 1 << 36)
     torch.accelerator.empty_cache = lambda: None
-
-
-def map_host_memory() -> None:
-    import vllm.utils.torch_utils
-
-    vllm.utils.torch_utils.get_accelerator_view_from_cpu_tensor = _mapped
