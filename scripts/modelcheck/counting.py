@@ -39,7 +39,7 @@ def count(scenario: Scenario) -> Count:
     engine, has_media = _engine(scenario), any(request.has_media for request in scenario.requests)
     encoder = watch(engine.model, engine.encoder_method) if has_media else nullcontext(None)
     with encoder as encoder_calls, noting_excuses(opened_device()) as excuses, synccount.count_syncs() as log:
-        finished = all(answer.finished for answer in engine.generate(*scenario.requests))
+        finished = all(answer.finished for answer in engine.generate(*scenario.requests, staggered=scenario.staggered))
     if not finished or (has_media and not encoder_calls):
         raise RuntimeError(f"{scenario.name} did not run its encoder and finish, so its count means nothing")
     return count_of(log, excuses)
@@ -60,4 +60,4 @@ def count_of(log: synccount.SyncLog, excuses: Excuses) -> Count:
 def answers(scenario: Scenario, media: str) -> list[Answer]:
     """To its "own" pictures, or as a control to "other_media"."""
     requests = [request if media == "own" else request.with_other_media() for request in scenario.requests]
-    return _engine(scenario).generate(*requests, logprobs=True)
+    return _engine(scenario).generate(*requests, logprobs=True, staggered=scenario.staggered)

@@ -51,17 +51,23 @@ class Engine:
             prompt["mm_processor_kwargs"] = request.processor_kwargs
         return prompt
 
-    def generate(self, *requests: Request, logprobs: bool = False) -> list[Answer]:
-        """Run the requests as one batch, greedily. Asking for log-probabilities adds read-backs."""
+    def generate(self, *requests: Request, logprobs: bool = False, staggered: bool = False) -> list[Answer]:
+        """Run the requests greedily, as one batch or one more in each step. Log-probabilities add read-backs."""
         adapters = [request.adapter for request in requests]
-        return self.run([self._prompt(request) for request in requests], logprobs=logprobs, adapters=adapters)
+        prompts = [self._prompt(request) for request in requests]
+        return self.run(prompts, logprobs=logprobs, adapters=adapters, staggered=staggered)
 
     def _lora(self, number: int | None) -> Any:
         number = int(self.setup.tower_lora) if number is None else number
         return lora_request(self.setup.model, number, for_tower=self.setup.tower_lora) if number else None
 
     def run(
-        self, prompts: list[dict[str, Any]], *, logprobs: bool = False, adapters: Sequence[int | None] = ()
+        self,
+        prompts: list[dict[str, Any]],
+        *,
+        logprobs: bool = False,
+        adapters: Sequence[int | None] = (),
+        staggered: bool = False,
     ) -> list[Answer]:
         """As `generate`, for prompts in vLLM's own form."""
         from vllm import SamplingParams
@@ -72,11 +78,12 @@ class Engine:
             temperature=0, max_tokens=NEW_TOKENS, ignore_eos=True, logprobs=-1 if logprobs else None
         )
         names, outputs = [f"request-{next(_ids)}" for _ in prompts], dict[str, Any]()
+        arriving = zip(names, prompts, adapters or [None] * len(names), strict=True)
         try:
-            for name, prompt, number in zip(names, prompts, adapters or [None] * len(names), strict=True):
-                core.add_request(name, prompt, sampling, lora_request=self._lora(number))
             with full if self.setup.low_memory else nullcontext():
                 for _ in range(_MOST_STEPS):
+                    for name, prompt, number in itertools.islice(arriving, 1 if staggered else None):
+                        core.add_request(name, prompt, sampling, lora_request=self._lora(number))
                     if not core.has_unfinished_requests():
                         break
                     outputs |= {output.request_id: output for output in core.step()}

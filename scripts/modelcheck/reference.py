@@ -1,6 +1,7 @@
 """What transformers answers, as a check on both builds."""
 
 import functools
+import json
 from typing import Any
 
 import torch
@@ -13,8 +14,10 @@ from modelcheck.requests import Request
 
 
 @functools.cache
-def _network(model: str) -> Any:
-    return getattr(transformers, str(family(model).auto_class)).from_pretrained(checkpoint(model), dtype=torch.float32)
+def _network(model: str, overrides: str) -> Any:
+    config = transformers.AutoConfig.from_pretrained(checkpoint(model), **json.loads(overrides))
+    auto_class = getattr(transformers, str(family(model).auto_class))
+    return auto_class.from_pretrained(checkpoint(model), config=config, dtype=torch.float32)
 
 
 @functools.cache
@@ -35,7 +38,7 @@ def reference_inputs(setup: Setup, request: Request) -> Any:
 def reference_answer(setup: Setup, request: Request) -> Answer:
     inputs = reference_inputs(setup, request)
     family(setup.model).adjust_reference(inputs)
-    output = _network(setup.model).generate(
+    output = _network(setup.model, json.dumps(setup.options.get("hf_overrides", {}))).generate(
         **inputs,
         max_new_tokens=NEW_TOKENS,
         do_sample=False,

@@ -4,9 +4,10 @@
 """
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 
 from modelcheck.adapters import chosen_adapter
@@ -28,6 +29,8 @@ class Scenario:
     """If False, its outputs are compared and its syncs have no budget."""
     releases: str = ""
     """The releases of vLLM on which it runs, if they are fewer than its family's."""
+    staggered: bool = False
+    """Whether its requests arrive one in each step, and not all at once."""
 
     @property
     def has_reference(self) -> bool:
@@ -49,6 +52,20 @@ TEXT = Request("Only words here.")
 EMBEDDINGS = (Request("a ", EmbeddedImage(128, 96, 10), " b"), Request("c ", EmbeddedImage(64, 160, 11), " d"))
 WIDE, TALL = Image(1024, 256, 7), Image(260, 600, 8)
 """With pan-and-scan these get 4 and 2 crops."""
+ARRIVALS = tuple(Request("a" * (3 + 2 * number), Image(64, 160, 20 + number), " b" * 20) for number in range(4))
+"""More than there are steps in flight, each with its picture in another place.
+
+After less text the tiny Gemma 3 answers with its image token, which 0.11 would take for the next picture's.
+"""
+
+
+def overlapping(
+    name: str, setup: Setup, requests: Sequence[Request] = ARRIVALS, releases: str = ""
+) -> Iterator[Scenario]:
+    """The host prepares a step with a new request while earlier ones run: on each back end, at each depth."""
+    for attention, depth in itertools.product(("flash", "flashinfer", "triton"), (2, 3)):
+        own = replace(setup, attention=attention, depth=depth)
+        yield Scenario(f"{name}-{attention}-depth-{depth}", own, tuple(requests), releases=releases, staggered=True)
 
 
 def _modules() -> Iterator[ModuleType]:

@@ -30,6 +30,10 @@ class Setup:
     """More arguments for `vllm.LLM`. They replace the adapter's."""
     lora: bool = False
     """Whether requests may name a LoRA adapter for the language model."""
+    attention: str | None = None
+    """The language model's back end: "flash", "flashinfer" or "triton". None is vLLM's own choice."""
+    depth: int = 0
+    """How many steps asynchronous scheduling keeps in flight: 2 or more. 0 is the release's own way to schedule."""
 
     @property
     def processor_kwargs(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from modelcheck.families._gemma import gemma_tokenizer
 from modelcheck.family import Family
 from modelcheck.releases import is_among
 from modelcheck.requests import Request
-from modelcheck.scenarios import FOUR_IMAGES, ONE_IMAGE, TALL, TEXT, WIDE, Scenario
+from modelcheck.scenarios import ARRIVALS, FOUR_IMAGES, ONE_IMAGE, TALL, TEXT, WIDE, Scenario, overlapping
 from modelcheck.setups import Setup
 from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES, TOWER_SIZES, restore_tower_names
 
@@ -72,6 +72,7 @@ class Gemma3(Family):
 FAMILY = Gemma3()
 
 _PLAIN, _CROPPABLE = Setup("gemma3"), Request("a ", WIDE, " b ", TALL, " c")
+_WITH_ADAPTERS = [each.with_adapter(number) for each, number in zip(ARRIVALS, (0, 1, 2, 0), strict=True)]
 SCENARIOS = (
     Scenario("gemma3-1-image", _PLAIN, (ONE_IMAGE,)),
     Scenario("gemma3-4-images", _PLAIN, (FOUR_IMAGES,)),
@@ -85,4 +86,6 @@ SCENARIOS = (
     # The image takes tokens 7 to 26 and its embeddings 9 to 24: chunks of 8 split it, and the first holds none.
     Scenario("gemma3-chunked", Setup("gemma3", batch_tokens=8), (ONE_IMAGE,), releases=_CAUSAL_IMAGES),
     Scenario("gemma3-with-text", _PLAIN, (TEXT, ONE_IMAGE, TEXT)),
+    *overlapping("gemma3-steps", _PLAIN, releases=_CAUSAL_IMAGES),
+    *overlapping("gemma3-lora-steps", Setup("gemma3", lora=True), _WITH_ADAPTERS),
 )

@@ -8,7 +8,7 @@ import transformers
 from modelcheck.families._gemma import gemma_tokenizer
 from modelcheck.family import Family
 from modelcheck.requests import Image, Request, Video
-from modelcheck.scenarios import ONE_IMAGE, Scenario
+from modelcheck.scenarios import ONE_IMAGE, Scenario, overlapping
 from modelcheck.setups import Setup
 from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES, TOWER_SIZES
 
@@ -67,10 +67,15 @@ FAMILY = Gemma4()
 # The second image fills the 70 tokens exactly, and so has no padding.
 _PADDED_AND_FULL = Request("a ", Image(64, 160, 3), " b ", Image(160, 112, 9), " c")
 _TWO_FRAMES = Request("Watch: ", Video(frames=2, seed=6), " What?")
+_TWO_WAY = {  # As in the larger models, an image's tokens all see each other. A video would not fit in one step.
+    "hf_overrides": {"text_config": {"use_bidirectional_attention": "vision"}},
+    "limit_mm_per_prompt": {"image": 1, "video": 0},
+}
 SCENARIOS = (
     Scenario("gemma4-1-image", Setup("gemma4"), (ONE_IMAGE,)),
     Scenario("gemma4-2-images", Setup("gemma4"), (_PADDED_AND_FULL,)),
     Scenario("gemma4-video", Setup("gemma4"), (_TWO_FRAMES,)),
     Scenario("gemma4-tower-lora", Setup("gemma4", tower_lora=True), (_PADDED_AND_FULL,)),
     Scenario("gemma4-split-batch", Setup("gemma4", low_memory=True), (_PADDED_AND_FULL, _TWO_FRAMES)),
+    *overlapping("gemma4-steps", Setup("gemma4", options=_TWO_WAY)),
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from modelcheck.defaults import FromDefaults
-from modelcheck.scenarios import TWO_IMAGES, Scenario
+from modelcheck.scenarios import ARRIVALS, TWO_IMAGES, Scenario
 from modelcheck.setups import Setup
 
 
@@ -19,4 +19,7 @@ class GlmOcr(FromDefaults):
 
 FAMILY = GlmOcr()
 
-SCENARIOS = (Scenario("glm-ocr-2-images", Setup("glm-ocr"), (TWO_IMAGES,)),)
+SCENARIOS = (
+    Scenario("glm-ocr-2-images", Setup("glm-ocr"), (TWO_IMAGES,)),
+    Scenario("glm-ocr-steps", Setup("glm-ocr"), ARRIVALS[:3], staggered=True),
+)

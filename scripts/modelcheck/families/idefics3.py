@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from modelcheck.defaults import FromDefaults
-from modelcheck.scenarios import TWO_IMAGES, Scenario
+from modelcheck.scenarios import ARRIVALS, TWO_IMAGES, Scenario
 from modelcheck.setups import Setup
 
 
@@ -22,4 +22,7 @@ class Idefics3(FromDefaults):
 
 FAMILY = Idefics3()
 
-SCENARIOS = (Scenario("idefics3-2-images", Setup("idefics3"), (TWO_IMAGES,)),)
+SCENARIOS = (
+    Scenario("idefics3-2-images", Setup("idefics3"), (TWO_IMAGES,)),
+    Scenario("idefics3-steps", Setup("idefics3"), ARRIVALS[:3], staggered=True),
+)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from modelcheck.defaults import FromDefaults
-from modelcheck.scenarios import TWO_IMAGES, Scenario
+from modelcheck.scenarios import ARRIVALS, TWO_IMAGES, Scenario
 from modelcheck.setups import Setup
 
 
@@ -36,4 +36,7 @@ class KimiVL(FromDefaults):
 
 FAMILY = KimiVL()
 
-SCENARIOS = (Scenario("kimi-vl-2-images", Setup("kimi-vl"), (TWO_IMAGES,)),)
+SCENARIOS = (
+    Scenario("kimi-vl-2-images", Setup("kimi-vl"), (TWO_IMAGES,)),
+    Scenario("kimi-vl-steps", Setup("kimi-vl"), ARRIVALS[:3], staggered=True),
+)

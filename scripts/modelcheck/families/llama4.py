@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from modelcheck.defaults import FromDefaults
 from modelcheck.requests import Request
-from modelcheck.scenarios import Scenario
+from modelcheck.scenarios import Scenario, overlapping
 from modelcheck.setups import Setup
 
 
@@ -27,10 +27,8 @@ FAMILY = Llama4()
 
 _ACROSS_CHUNKS = (Request("abcdefgh" * 8), Request("ijklmno" * 20), Request("pqrst"))
 """The first decodes into a new chunk, and the second is prefilled in two steps."""
+_TEXT_ONLY = Setup("llama4", options={"max_num_batched_tokens": 96, "limit_mm_per_prompt": {"image": 0}})
 SCENARIOS = (
-    Scenario(
-        "llama4-local-attention",
-        Setup("llama4", options={"max_num_batched_tokens": 96, "limit_mm_per_prompt": {"image": 0}}),
-        _ACROSS_CHUNKS,
-    ),
+    Scenario("llama4-local-attention", _TEXT_ONLY, _ACROSS_CHUNKS),
+    *overlapping("llama4-steps", _TEXT_ONLY, _ACROSS_CHUNKS),
 )

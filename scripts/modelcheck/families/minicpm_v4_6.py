@@ -1,7 +1,7 @@
 """MiniCPM-V 4.6."""
 
 from modelcheck.families._minicpm import MiniCpm
-from modelcheck.scenarios import TWO_IMAGES, VIDEO, Scenario
+from modelcheck.scenarios import ARRIVALS, TWO_IMAGES, VIDEO, Scenario
 from modelcheck.setups import Setup
 
 
@@ -17,4 +17,5 @@ SCENARIOS = (
     Scenario("minicpm-v4.6-2-images", Setup("minicpm-v4.6"), (TWO_IMAGES,)),
     Scenario("minicpm-v4.6-video", Setup("minicpm-v4.6"), (VIDEO,)),
     Scenario("minicpm-v4.6-sdpa", Setup("minicpm-v4.6", "sdpa"), (TWO_IMAGES,)),
+    Scenario("minicpm-v4.6-steps", Setup("minicpm-v4.6"), ARRIVALS[:3], staggered=True),
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from modelcheck.defaults import FromDefaults
-from modelcheck.scenarios import TWO_IMAGES, Scenario
+from modelcheck.scenarios import ARRIVALS, TWO_IMAGES, Scenario
 from modelcheck.setups import Setup
 
 _TOWER = {
@@ -73,4 +73,7 @@ def _with_published_tower(config: Any) -> Any:
 
 FAMILY = Ovis25()
 
-SCENARIOS = (Scenario("ovis2.5-2-images", Setup("ovis2.5"), (TWO_IMAGES,)),)
+SCENARIOS = (
+    Scenario("ovis2.5-2-images", Setup("ovis2.5"), (TWO_IMAGES,)),
+    Scenario("ovis2.5-steps", Setup("ovis2.5"), ARRIVALS[:3], staggered=True),
+)

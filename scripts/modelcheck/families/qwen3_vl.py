@@ -7,7 +7,7 @@ import transformers
 
 from modelcheck.families._qwen import PIXELS, QwenVL, qwen_tokenizer
 from modelcheck.releases import is_among
-from modelcheck.scenarios import EMBEDDINGS, FOUR_IMAGES, ONE_IMAGE, TEXT, VIDEO, Scenario
+from modelcheck.scenarios import EMBEDDINGS, FOUR_IMAGES, ONE_IMAGE, TEXT, VIDEO, Scenario, overlapping
 from modelcheck.setups import Setup
 from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES
 
@@ -83,4 +83,6 @@ SCENARIOS = (
     # 0.11's processor takes no embeddings.
     Scenario("qwen3-vl-embeddings", Setup("qwen3-vl", embeddings=True), EMBEDDINGS, releases=">=0.33"),
     Scenario("qwen3-vl-pruning-embeddings", Setup("qwen3-vl", pruning=0.5, embeddings=True), EMBEDDINGS),
+    # Later releases' towers have no wait that a patch could remove.
+    *overlapping("qwen3-vl-steps", _FLASH, releases="==0.11.*"),
 )
