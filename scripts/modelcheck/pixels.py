@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 
+from modelcheck.adapters import chosen_adapter
 from modelcheck.family import family
 from modelcheck.releases import is_among
+from modelcheck.settings import SETTINGS
 
 KEYS = {"image": "pixel_values", "video": "pixel_values_videos"}
 
@@ -25,7 +27,10 @@ class PixelPath:
         from vllm.multimodal import MULTIMODAL_REGISTRY
 
         self.family = family(model)
-        self.config = ModelConfig(str(folder), max_model_len=2048, **{"dtype": "float32", **options})
+        if SETTINGS.has_engine:
+            chosen_adapter().register(self.family.architectures)
+        own = {"dtype": "float32", "hf_overrides": self.family.engine_options().get("hf_overrides", {})}
+        self.config = ModelConfig(str(folder), max_model_len=2048, **{**own, **options})
         self.processor = MULTIMODAL_REGISTRY.create_processor(self.config)
         if subclassed:
             self.processor.__class__ = type("Subclass", (type(self.processor),), {})

@@ -1,7 +1,10 @@
-"""What enters the tower is stock's, bit for bit, whatever the picture, the video and the settings."""
+"""The tower gets what the official wheel gives it, bit for bit, whatever the picture, the video and the settings."""
 
+import hashlib
 import random
+from unittest import mock
 
+import PIL.ImageOps
 import pytest
 from vllm.multimodal.inputs import MultiModalKwargsItems
 
@@ -9,6 +12,7 @@ import synccount
 from modelcheck.checkpoints import checkpoint
 from modelcheck.family import chosen_families, family
 from modelcheck.media import Image
+from modelcheck.official import on_stock
 from modelcheck.pixel_cases import PICTURES, VALUES, VIDEOS, overwrite, picture, video, with_settings
 from modelcheck.pixels import PixelPath, batched, bits, over_the_wire
 
@@ -45,33 +49,54 @@ def media_for(seed, modality, path):
     return videos if path.processor.data_parser.video_needs_metadata else [frames for frames, _ in videos]
 
 
-def outcome(path, seed, modality, settings):
+def outcome(path, seed, modality, settings, is_stock):
+    """The error's name, or else the prompt and a digest of the tower's input."""
     try:
-        return path.process(modality, media := media_for(seed, modality, path), settings), media
+        processed = path.process(modality, media := media_for(seed, modality, path), settings)
     except Exception as error:
-        return type(error), []
+        return type(error).__name__
+    for each in () if is_stock else media:
+        overwrite(each[0] if isinstance(each, tuple) else each)
+    rows = bits(batched(modality, [over_the_wire(item)[0] for item in processed["mm_kwargs"][modality]]))
+    digest = hashlib.sha256(b"".join(repr(about).encode() + data for *about, data in rows))
+    return list(processed["prompt_token_ids"]), digest.hexdigest()
+
+
+def outcomes(model, modality, dtype, folders, rounds, is_stock=False):
+    rng, choices = random.Random(f"{model} {modality} {dtype}"), (*VALUES, *OWN_SETTINGS[model] * 2)
+    paths, found = [PixelPath(model, folder, dtype=dtype) for folder in folders], {}
+    for _ in range(rounds):
+        seed, settings, path = rng.getrandbits(32), dict(rng.choice(choices)), rng.choice(paths)
+        settings = rng.choice(({}, settings, settings, {f"{modality}s_kwargs": settings}))
+        found[f"{seed} {settings}"] = outcome(path, seed, modality, settings, is_stock)
+    return found
 
 
 @pytest.mark.parametrize(("model", "modality", "dtype"), CASES)
 def test_the_tower_gets_stocks_bits(model, modality, dtype, tmp_path):
-    rng, choices = random.Random(f"{model} {modality} {dtype}"), (*VALUES, *OWN_SETTINGS[model] * 2)
     folders = [checkpoint(model), with_settings(checkpoint(model), tmp_path / "own", {**VALUES[1], "resample": 2})]
-    pairs = [[PixelPath(model, each, dtype=dtype, subclassed=old) for old in (False, True)] for each in folders]
-    compared = 0
-    for _ in range(ROUNDS):
-        seed, settings, (fast, stock) = rng.getrandbits(32), dict(rng.choice(choices)), rng.choice(pairs)
-        settings = rng.choice(({}, settings, settings, {f"{modality}s_kwargs": settings}))
-        (new, media), (old, _) = (outcome(path, seed, modality, settings) for path in (fast, stock))
-        if isinstance(old, type) or isinstance(new, type):
-            assert new is old, (seed, settings)
-            continue
-        assert new["prompt_token_ids"] == old["prompt_token_ids"], (seed, settings)
-        for each in media:
-            overwrite(each[0] if isinstance(each, tuple) else each)
-        items = [over_the_wire(item)[0] for item in new["mm_kwargs"][modality]]
-        assert bits(batched(modality, items)) == bits(batched(modality, old["mm_kwargs"][modality])), (seed, settings)
-        compared += 1
-    assert compared > ROUNDS / 3
+    case = (model, modality, dtype, folders, ROUNDS)
+    stocks = on_stock(outcomes, *case, True)
+    assert outcomes(*case) == stocks
+    assert sum(not isinstance(each, str) for each in stocks.values()) > ROUNDS / 3
+
+
+def plain_bits(model, folder):
+    return bits(batched("image", PixelPath(model, folder).items("image", [Image(64, 96).render()])))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_fault_in_this_builds_processor_does_not_reach_stocks(model):
+    case = (model, checkpoint(model))
+    context = type(PixelPath(*case).processor.info.ctx)
+    call = context.call_hf_processor
+
+    def inverting(self, processor, data, *args, **kwargs):
+        return call(self, processor, {**data, "images": [*map(PIL.ImageOps.invert, data["images"])]}, *args, **kwargs)
+
+    right = plain_bits(*case)
+    with mock.patch.object(context, "call_hf_processor", inverting):
+        assert on_stock(plain_bits, *case) == right != plain_bits(*case)
 
 
 @pytest.mark.parametrize("model", MODELS)
