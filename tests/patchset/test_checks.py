@@ -46,6 +46,13 @@ def test_budgets(tmp_path, patched, problem):
     assert problem in problems[0] if problem else problems == []
 
 
+@pytest.mark.parametrize("kind", ["overwritten", "unawaited"])
+@pytest.mark.parametrize(("times", "passes"), [(0, True), (1, True), (2, False)])
+def test_a_race_of_stocks_may_not_become_more_frequent(kind, times, passes):
+    stock, patched = (Count((), **{kind: (OTHER,) * each}) for each in (1, times))
+    assert (check_budgets([Scenario("one", stock, patched)], Budgets({}, frozenset())) == []) == passes
+
+
 def test_a_budget_holds_for_its_own_scenario_alone(tmp_path):
     (tmp_path / "budgets.toml").write_text(BUDGETS)
     problems = check_budgets([Scenario("two", Count(()), Count((), (READ,)))], load_budgets(tmp_path))

@@ -41,15 +41,23 @@ def _excess(scenario: Scenario, budgets: Budgets, exact: bool) -> Iterator[str]:
             yield f"{function.name} in {function.file} is budgeted but no longer syncs; take it out"
 
 
-def _hazards(scenario: Scenario) -> Iterator[str]:
-    """A race that stock has too is not the series' to mend."""
+def _beyond(stock: Sequence[Site], patched: Sequence[Site]) -> list[Site]:
+    more = totals(patched) - totals(stock)
+    return [site for site in patched if Function.of(site) in more]
+
+
+def races(scenario: Scenario) -> Iterator[tuple[str, Site]]:
+    """Those in functions where the patched build races more often than stock. Stock's are not the series' to mend."""
     stock, patched = scenario.stock, scenario.patched
-    for site in patched.overwritten:
-        if Function.of(site) not in totals(stock.overwritten):
-            yield f"pinned memory was rewritten while its copy may be in flight: {site}"
-    for site in patched.unawaited:
-        if Function.of(site) not in totals(stock.unawaited):
-            yield f"a non-blocking download is read before any wait for it: {site}"
+    for site in _beyond(stock.overwritten, patched.overwritten):
+        yield "pinned memory was rewritten while its copy may be in flight", site
+    for site in _beyond(stock.unawaited, patched.unawaited):
+        yield "a non-blocking download is read before any wait for it", site
+
+
+def _hazards(scenario: Scenario) -> Iterator[str]:
+    stock, patched = scenario.stock, scenario.patched
+    yield from (f"{what}: {site}" for what, site in races(scenario))
     for site in patched.pageable:
         # Marking a copy non-blocking without pinning it would hide a sync from the count and keep the stall.
         if Function.of(site) in totals(stock.sites).keys() - totals(stock.pageable).keys():

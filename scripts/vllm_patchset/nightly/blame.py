@@ -4,6 +4,7 @@ import bisect
 import functools
 from collections.abc import Callable
 
+from vllm_patchset.checks.budgets import races
 from vllm_patchset.checks.footprint import footprint
 from vllm_patchset.checks.loading import check_loading
 from vllm_patchset.checks.proofs import run_model_tests
@@ -21,7 +22,7 @@ from vllm_patchset.wheel.candidate import candidate_wheel
 
 
 def _failures(project: Project, series: Replay, index: Index) -> set[str]:
-    """What goes wrong with this series. A part of it cannot meet the budgets, so only new syncs count."""
+    """What goes wrong with this series. A part of it cannot meet the budgets, so only new syncs and races count."""
     found: set[str] = set()
     budgets = load_budgets(series.pin.folder)
     try:
@@ -35,6 +36,7 @@ def _failures(project: Project, series: Replay, index: Index) -> set[str]:
                 )
                 new = patched - stock - budgets.limits.get(scenario.name, {}).keys()
                 found.update(f"a new sync in {function.name} ({function.file})" for function in new)
+                found.update(f"{what} in {site.function} ({site.file})" for what, site in races(scenario))
             stages: tuple[Callable[[], object], ...] = (
                 lambda: run_model_tests(runner),
                 lambda: run_upstream_tests(runner, touched, sources),

@@ -1,4 +1,4 @@
-"""Counts a sync for each line of vllm/model.py that calls `.tolist()` or `.item()`."""
+"""Counts a sync for each line of vllm/model.py that calls `.tolist()` or `.item()`, and a race for `.fill_(`."""
 
 import inspect
 
@@ -11,16 +11,18 @@ from synccount import Site
 TORCH = "none"
 
 
+def _sites(*marks):
+    return tuple(
+        Site("vllm/model.py", number, name, "item", 1)
+        for name, function in inspect.getmembers(vllm.model, inspect.isfunction)
+        for number, line in enumerate(inspect.getsourcelines(function)[0], function.__code__.co_firstlineno)
+        if any(mark in line for mark in marks)
+    )
+
+
 def count(scenario):
     adapter().start(scenario.setup, None)
-    return Count(
-        tuple(
-            Site("vllm/model.py", number, name, "item", 1)
-            for name, function in inspect.getmembers(vllm.model, inspect.isfunction)
-            for number, line in enumerate(inspect.getsourcelines(function)[0], function.__code__.co_firstlineno)
-            if ".tolist()" in line or ".item()" in line
-        )
-    )
+    return Count(_sites(".tolist()", ".item()"), overwritten=_sites(".fill_("))
 
 
 def answers(scenario, media):
