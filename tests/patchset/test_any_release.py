@@ -36,7 +36,8 @@ ADAPTER_PROOF = "from modelcheck.adapters import adapter\nadapter()\ndef test_it
         ("0.32.0", "no adapter"),
         ("0.33.0", "the adapter v0_35"),
         ("0.35.1rc1", "the adapter v0_35"),
-        ("0.36.0", "the newest adapter, v0_35"),
+        ("0.36.0", "the adapter v0_35"),
+        ("0.37.0", "the newest adapter, v0_35"),
     ],
 )
 def test_the_releases_that_the_bundled_adapters_serve(version, reason):

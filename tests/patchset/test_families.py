@@ -135,7 +135,7 @@ def test_the_bundled_guards_state_their_releases_and_go_on_after_them(tmp_path):
     files = list(Project.bundled().model_tests.glob("v*/test_*.py"))
     assert files
     assert [file for file in files if stated(file, "RELEASES") is None] == []
-    later = [file.parent.name for file in files if is_among(releases_of(file), Version("0.36.0"))]
+    later = [file.parent.name for file in files if is_among(releases_of(file), Version("0.37.0"))]
     assert later == ["v0_35"] * len(list(Project.bundled().model_tests.glob("v0_35/test_*.py")))
     for folder, releases in {"v0_11": "==0.11.*", "v0_35": ">=0.35", "mine": ""}.items():  # As `init` once left them.
         (tmp_path / folder).mkdir()

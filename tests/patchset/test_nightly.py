@@ -98,11 +98,48 @@ def test_a_patch_is_blamed_for_a_name_that_upstream_has_removed(proven, index):
     assert "has no member `A`" in report["patches"][2]["detail"]
 
 
-def test_an_adapter_that_does_not_start(proven, index):
-    index.release("2.0", {"vllm/model.py": b"import a_gpu_driver\n" + MODEL})
+def test_a_patch_is_blamed_for_a_race(proven, index):
+    proven.add("races.patch", diff("vllm/model.py", MODEL, MODEL + b"\n\ndef stages(x):\n    x.fill_(0)\n"))
+    index.release("2.0")
     report, verdicts = nightly(proven, code=1)
-    assert (report["status"], set(verdicts.values())) == ("adapter-failed", {"untested"})
-    assert "a_gpu_driver" in report["problems"][0]
+    assert verdicts == {"image": "still needed", "video": "still needed", "races": "broke a test"}
+    assert report["patches"][2]["detail"].endswith("may be in flight in stages (vllm/model.py)")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("import vllm.model\n", "import vllm.model, vllm.driver\n", "OSError: no libcuda (the log is "),
+        ("def activate(self):\n", "def activate(self):\n        import vllm.driver\n", "OSError: no libcuda (the log"),
+        ('">=1"', '"<2"', None),
+    ],
+)
+def test_without_an_engine_the_other_checks_still_run(proven, index, old, new, cause):
+    adapter = proven.root / "tests/models/adapters/tiny.py"
+    adapter.write_text(adapter.read_text().replace(old, new))
+    with (proven.root / "tests/models/test_model.py").open("a") as tests:
+        tests.write("def test_engine():\n    from modelcheck.adapters import adapter\n    assert not adapter()\n")
+    proven.add("lazy.patch", diff("vllm/lazy.py", None, b"def later():\n    from vllm.windows import A\n"))
+    proven.add("engine.patch", diff("vllm/new.py", None, b"X = 1\n"), proof="test_engine")
+    upstream = {
+        "vllm/model.py": MODEL.replace(b"x.tolist()", b"x.cpu().tolist()", 1),
+        "vllm/driver.py": b"raise OSError('no libcuda\\n\\nTry another machine.')\n",
+        "vllm/windows.py": b"B = 2\n",
+    }
+    index.release("2.0", upstream)
+    report, verdicts = nightly(proven, code=1)
+    assert verdicts == {"image": "conflicts", "video": "still needed", "lazy": "broke a test", "engine": "untested"}
+    assert (report["status"], len(report["problems"])) == ("adapter-failed", 1)
+    (line,) = report["problems"][0].splitlines()
+    assert line.startswith(f"No engine starts: {cause or ''}")
+
+
+def test_a_night_without_an_engine_is_never_green(proven, index):
+    adapter = proven.root / "tests/models/adapters/tiny.py"
+    adapter.write_text(adapter.read_text().replace("import vllm.model\n", "import vllm.model, a_gpu_driver\n"))
+    index.release("2.0")
+    report, verdicts = nightly(proven, code=1)
+    assert (report["status"], report["branch"], set(verdicts.values())) == ("adapter-failed", None, {"still needed"})
 
 
 def test_an_environment_that_cannot_be_locked(bench, index):

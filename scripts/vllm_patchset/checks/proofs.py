@@ -17,14 +17,14 @@ from vllm_patchset.series.proofs import locate
 from vllm_patchset.system.errors import TestsFailed
 from vllm_patchset.system.files import sha256_of
 
-_NEEDS_ENGINE = "needs an engine"
-_WORST_FIRST = ("missing", "error", "skipped", _NEEDS_ENGINE, "waits", "failed", "passed")
+NEEDS_ENGINE = "needs an engine"
+_WORST_FIRST = ("missing", "error", "skipped", NEEDS_ENGINE, "waits", "failed", "passed")
 _WHY_NOT = {
     "passed": "passes on stock vLLM, so it proves nothing or the patch is no longer needed",
     "error": "does not get as far as its assertion on stock vLLM, so it proves nothing",
     "skipped": "is skipped on stock vLLM, so it proves nothing",
     "missing": "names no test",
-    _NEEDS_ENGINE: "needs an engine on stock vLLM alone, so it proves nothing",
+    NEEDS_ENGINE: "needs an engine on stock vLLM alone, so it proves nothing",
 }
 
 
@@ -136,7 +136,7 @@ def _run_or_recall(
 
 def _verdict(on_stock: str, patched: str, is_pins_torch: bool) -> str:
     """ "proven", "undecided" or "not run"; or else what is wrong with the proof."""
-    if patched == _NEEDS_ENGINE:
+    if patched == NEEDS_ENGINE:
         return "not run"
     if on_stock == "passed" and not is_pins_torch:
         return "undecided"
@@ -157,7 +157,7 @@ def run_model_tests(
     problems = {
         test: f"{test.removeprefix(f'{runner.project.root}/')} does not pass on the patched wheel ({outcome})"
         for test, outcome in by_test.items()
-        if outcome not in ("passed", _NEEDS_ENGINE)
+        if outcome not in ("passed", NEEDS_ENGINE)
     }
     if not by_test and selection.is_whole and runner.engine.runs:
         problems["no test ran"] = f"no test ran in {runner.project.model_tests}"

@@ -15,7 +15,7 @@ _HEADLINES: dict[Status, str] = {
     "up-to-date": "There is nothing new.",
     "green": "All is green.",
     "red": "The series needs a maintainer.",
-    "adapter-failed": "The adapter no longer starts on this release, so no patch could be tested.",
+    "adapter-failed": "The adapter does not start on this release, so only the checks that need no engine ran.",
     "environment-failed": "This release's test environment cannot be set up, so no patch could be tested.",
 }
 

@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Collection
+from dataclasses import replace
 
 from packaging.version import Version
 
 from vllm_patchset.checkout.unsaved import require_saved
 from vllm_patchset.checks.census_record import Record, load_record, news, record_of, write_record
-from vllm_patchset.checks.proofs import outcomes_on_stock
+from vllm_patchset.checks.proofs import NEEDS_ENGINE, outcomes_on_stock
 from vllm_patchset.checks.stages import test_series
 from vllm_patchset.index.client import Index
 from vllm_patchset.nightly.blame import blame
@@ -25,6 +26,7 @@ from vllm_patchset.series.new_pin import latest_release, write_empty_pin
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system.errors import BadInput, CheckFailed, MachineError
+from vllm_patchset.system.processes import last_error
 from vllm_patchset.upstream import environment
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.remote import GitTarget
@@ -55,15 +57,27 @@ def _untested(outcomes: list[Outcome]) -> list[PatchReport]:
     return [PatchReport(each.name, "untested", each.status, each.detail) for each in outcomes]
 
 
-def _stock_outcomes(scratch: Project, old: Pin, new: Pin, index: Index) -> dict[str, str]:
-    """How each patch's proof does on the stock release. Raises CheckFailed if the adapter does not start."""
+def _why_no_engine(scratch: Project, new: Pin, index: Index) -> str | None:
+    """One line, or None if every family's engine answers on the stock release."""
+    if not (engine := engine_support(scratch, new)).runs:
+        return f"No engine starts: {engine.reason}."
     with open_runner(scratch, replay(new, index), None, index) as runner:
-        if runner.engine.runs:
-            run = runner.run("Starting the engine on the stock release", "smoke", {STOCK: ["-m", "modelcheck.smoke"]})[
-                STOCK
-            ]
-            if run.exit_code:
-                raise CheckFailed(run.tail())
+        run = runner.run("Starting the engine on the stock release", "smoke", {STOCK: ["-m", "modelcheck.smoke"]})[
+            STOCK
+        ]
+    return f"No engine starts: {last_error(run.log)} (the log is {run.log})" if run.exit_code else None
+
+
+def _without_engine(new: Pin, locked: bytes) -> Pin:
+    shutil.rmtree(new.folder)
+    write_empty_pin(new := replace(new, checks=replace(new.checks, engine=False)))
+    (new.folder / "requirements.txt").write_bytes(locked)
+    return new
+
+
+def _stock_outcomes(scratch: Project, old: Pin, new: Pin, index: Index) -> dict[str, str]:
+    """How each patch's proof does on the stock release."""
+    with open_runner(scratch, replay(new, index), None, index) as runner:
         return outcomes_on_stock(runner, read_series(old.folder))
 
 
@@ -82,6 +96,8 @@ def _verdict(outcome: Outcome, on_stock: str | None) -> PatchReport:
     elif outcome.status == "upstreamed":
         verdict = "no longer needed"
         detail += "" if on_stock is None else ", though stock does not pass its proof"
+    elif on_stock == NEEDS_ENGINE:
+        verdict, detail = "untested", f"its proof needs an engine, so only the other checks ran\n{detail}".strip()
     elif on_stock is None:
         detail = f"it has no proof, so it is kept\n{detail}".strip()
     return PatchReport(outcome.name, verdict, outcome.status, detail)
@@ -96,7 +112,7 @@ def _test(scratch: Project, report: Report, index: Index, *, is_whole: bool) -> 
         except (BadInput, CheckFailed) as error:
             report.problems.append(str(error))
         else:
-            report.status = "green"
+            report.status = report.status if report.problems else "green"
             return
     blamed = blame(scratch, replay(pin, index), index)
     report.problems += [f"This fails without any patch too: {failure}" for failure in blamed.get("", ())]
@@ -129,23 +145,26 @@ def nightly(project: Project, index: Index, version: str | None = None) -> Repor
         locked = _locked_environment(new, index)
     except MachineError as error:
         return Report(source, latest, "environment-failed", _untested(_rebase(scratch, old, new, index)), [str(error)])
-    if engine_support(scratch, old).runs and not (engine := engine_support(scratch, new)).runs:
-        problem = f"The tracking pin would lose its engine checks: {engine.reason}."
-        return Report(source, latest, "adapter-failed", _untested(_rebase(scratch, old, new, index)), [problem])
     index.fetch(new.wheel_for_this_machine())  # A wrong hash must not pass for a broken adapter.
+    report = Report(source, latest, "red")
+    has_engine = engine_support(scratch, old).runs or engine_support(scratch, new).runs
+    if has_engine and (why := _why_no_engine(scratch, new, index)):
+        report.status, report.problems = "adapter-failed", [why]
+        new, old_census = _without_engine(new, locked), None
+    on_stock, census = dict[str, str](), None
     try:
         on_stock = _stock_outcomes(scratch, old, new, index)
-        census = {} if old_census is None else _stock_census(scratch, new, index)
+        census = None if old_census is None else _stock_census(scratch, new, index)
     except CheckFailed as error:
-        return Report(source, latest, "adapter-failed", _untested(_rebase(scratch, old, new, index)), [str(error)])
+        report.problems.append(str(error))
 
     unneeded = [name for name, outcome in on_stock.items() if outcome == "passed"]
     outcomes = _rebase(scratch, old, new, index, unneeded)
-    report = Report(source, latest, "red", [_verdict(each, on_stock.get(each.name)) for each in outcomes])
+    report.patches = [_verdict(each, on_stock.get(each.name)) for each in outcomes]
     if conflicts := [each.name for each in outcomes if each.status == "conflict"]:
         _rebase(scratch, old, new, index, unneeded + conflicts)  # The others can still be tested.
     (new.folder / "requirements.txt").write_bytes(locked)
-    if old_census is not None:
+    if old_census is not None and census is not None:
         report.new_syncs = list(news(old_census, census))
         write_record(new.folder, census)
     _test(scratch, report, index, is_whole=not conflicts)

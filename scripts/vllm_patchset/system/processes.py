@@ -31,6 +31,13 @@ def log_tail(log: Path, folder: Path | None = None) -> str:
     return f"{text}The whole log is {log}"
 
 
+def last_error(log: Path) -> str:
+    """The line that ends the last traceback, or else the last line."""
+    lines = _last_lines(log)
+    frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
+    return next((line for line in lines[frames[-1] if frames else -1 :] if not line.startswith(" ")), "")
+
+
 def latest_count(log: Path) -> str:
     """The last line such as "test 3 of 80: name", whatever warnings have come since."""
     return "".join([line for line in _last_lines(log) if re.match(r"(\w+ )?\d+ of \d+\b", line)][-1:])[:100]
