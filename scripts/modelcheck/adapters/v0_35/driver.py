@@ -17,7 +17,14 @@ from modelcheck.device import opened_device
 _MOST_PROGRAMS = 64
 """The interpreter takes milliseconds for each. Beyond this many, a stand-in runs if there is one."""
 _HOPPER = types.SimpleNamespace(
-    name="Simulated GPU", major=9, minor=0, total_memory=1 << 36, multi_processor_count=1, is_integrated=False
+    name="Simulated GPU",
+    major=9,
+    minor=0,
+    total_memory=1 << 36,
+    memory_clock_rate=2_619_000,
+    memory_bus_width=5120,
+    multi_processor_count=1,
+    is_integrated=False,
 )
 _interprets: Callable[[Any], bool] | None = None
 
