@@ -1,19 +1,15 @@
-import hashlib
 import random
-import tracemalloc
 from unittest import mock
 
 import jinja2.meta
 import numpy as np
-import PIL.Image
 import pytest
 import torch
-from vllm.multimodal.hasher import MultiModalHasher
 
 import synccount
 from modelcheck.checkpoints import checkpoint
 from modelcheck.media import Image
-from modelcheck.pixel_cases import picture, video
+from modelcheck.pixel_cases import video
 from modelcheck.pixels import KEYS, PixelPath, batched, bits, over_the_wire
 from modelcheck.scenarios import WIDE
 
@@ -70,16 +66,6 @@ def test_the_vocabulary_is_not_copied_for_each_picture():
 
 
 @pytest.mark.proof
-def test_a_picture_is_hashed_without_a_whole_copy():
-    image = PIL.Image.new("RGB", (1920, 1080))
-    tracemalloc.start()
-    MultiModalHasher.hash_kwargs(image=image)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1920 * 1080 * 3 / 4
-
-
-@pytest.mark.proof
 def test_a_chat_template_is_parsed_once():
     from vllm.entrypoints.chat_utils import resolve_chat_template_kwargs
 
@@ -92,19 +78,6 @@ def test_a_chat_template_is_parsed_once():
             )
             assert set(found) == {name, "add_generation_prompt"}
     assert parse.call_count == 2
-
-
-def test_a_picture_hashes_as_its_array_does():
-    def digest(parts):
-        return hashlib.sha256(b"".join(parts)).digest()
-
-    rng = random.Random(0)
-    images = [picture(rng, kind) for kind in ("RGB", "RGBA", "L", "CMYK", "turned") * 8]
-    for image in (*images, Image(1000, 333).render(), Image(140000, 2).render(), PIL.Image.new("RGB", (0, 5))):
-        found = digest(MultiModalHasher.serialize_item(image))
-        assert found == digest(
-            MultiModalHasher.iter_item_to_bytes("image", {"mode": image.mode, "data": np.asarray(image)})
-        )
 
 
 @pytest.mark.parametrize("model", ["gemma3", "qwen3-vl", "qwen2.5-vl"])

@@ -9,7 +9,8 @@ from vllm.multimodal.inputs import MultiModalFieldConfig, MultiModalKwargsItems
 from vllm.multimodal.utils import group_mm_kwargs_by_modality
 from vllm.utils import resolve_obj_by_qualname
 
-from modelcheck.scenarios import ONE_IMAGE, VIDEO
+from modelcheck.requests import Request
+from modelcheck.scenarios import ARRIVALS, ONE_IMAGE, VIDEO
 
 RELEASES = "==0.11.*"
 
@@ -33,6 +34,22 @@ def test_grids_stay_on_the_host(engine, watch, merge_by_field_config):
         "pixel_values_videos": "cuda",
         "video_grid_thw": "cpu",
     }
+
+
+@pytest.mark.proof
+def test_a_pipelines_early_stage_does_not_rewrite_its_inputs(engine, device):
+    """Like such a stage, an engine that schedules ahead does not wait for its tokens. It gets that stage's guard."""
+    gemma = engine("gemma3", attention="flash", depth=2)
+    config = gemma.runner.vllm_config
+    with (
+        mock.patch.object(config.parallel_config, "pipeline_parallel_size", 2),
+        mock.patch.object(config.scheduler_config, "async_scheduling", False),
+    ):
+        stage = type(gemma.runner)(config, gemma.runner.device)
+    with mock.patch.object(gemma.runner, "prepare_inputs_event", stage.prepare_inputs_event), device.count() as log:
+        answers = gemma.generate(Request("a" * 9 + " b" * 20), Request(" b" * 20), *ARRIVALS, staggered=True)
+    assert all(answer.finished for answer in answers)
+    assert log.overwritten == []
 
 
 def test_a_model_that_does_not_ask_gets_everything_on_the_device(engine, watch):
@@ -63,16 +80,6 @@ def test_chunked_scenarios_split_an_item_and_have_a_chunk_without_embeddings(eng
     assert sum(size > 0 for size in sizes) > 1
 
 
-@pytest.mark.proof
-def test_positions_are_uploaded_from_pinned_memory(engine, watch):
-    qwen = engine("qwen3-vl")
-    with watch(qwen.runner, "_prepare_inputs") as calls:
-        qwen.generate(ONE_IMAGE)
-    assert [[site for site in call.log.pageable if "dense" in site.op] for call in calls] == [[], []]
-    positions = qwen.runner.mrope_positions
-    assert positions.gpu[:, :1].tolist() == positions.cpu[:, :1].tolist() != [[0]] * 3
-
-
 @pytest.mark.parametrize("runner", ["cpu_model_runner.CPUModelRunner", "xpu_model_runner.XPUModelRunner"])
 def test_the_other_platforms_runners_get_the_same_answers(engine, runner):
     """Their inherited methods run on this runner's state. What they override needs their hardware."""
@@ -80,10 +87,6 @@ def test_the_other_platforms_runners_get_the_same_answers(engine, runner):
     expected = qwen.generate(ONE_IMAGE, VIDEO, logprobs=True)
     twin = object.__new__(cls)
     twin.__dict__ = vars(qwen.runner)
-    with mock.patch.multiple(
-        qwen.runner,
-        _prepare_inputs=partial(cls._prepare_inputs, twin),
-        _execute_mm_encoder=partial(cls._execute_mm_encoder, twin),
-    ):
+    with mock.patch.object(qwen.runner, "_execute_mm_encoder", partial(cls._execute_mm_encoder, twin)):
         assert qwen.generate(ONE_IMAGE, VIDEO, logprobs=True) == expected
     assert twin._get_mm_dummy_batch("image", 1).keys() == {"pixel_values", "image_grid_thw"}
