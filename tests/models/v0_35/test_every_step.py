@@ -1,7 +1,9 @@
 """The syncs that stock makes in every step: LoRA's metadata, and Llama 4's local attention."""
 
 import dataclasses
+import inspect
 import random
+from collections import Counter
 from types import SimpleNamespace
 from unittest import mock
 
@@ -24,7 +26,8 @@ def wrapper_for(slots):
 def update(wrapper, ids, slots):
     from vllm.lora.layers import LoRAMapping
 
-    wrapper.update_metadata(LoRAMapping(ids, ids[::3]), slots, len(slots) + 1, 100)
+    vocabulary = [100] * ("vocab_size" in inspect.signature(wrapper.update_metadata).parameters)  # Up to 0.35.
+    wrapper.update_metadata(LoRAMapping(ids, ids[::3]), slots, len(slots) + 1, *vocabulary)
 
 
 @pytest.mark.proof
@@ -34,6 +37,17 @@ def test_lora_metadata_does_not_block(ids):
     with synccount.count_syncs() as log:
         update(wrapper, ids, [7, 3])
     assert (log.sites, log.pageable) == ([], [])
+
+
+@pytest.mark.proof
+@pytest.mark.parametrize(("model", "setting"), [("qwen2.5-vl", "lora"), ("gemma4", "tower_lora")])
+def test_lora_tokens_are_counted_by_request(engine, watch, model, setting):
+    running = engine(model, **{setting: True})
+    with watch(running.runner.lora_manager, "set_active_adapters") as calls:
+        running.generate(ONE_IMAGE.with_adapter(1), TEXT.with_adapter(0), ONE_IMAGE.with_adapter(1))
+    mappings = [call.args[1].index_mapping for call in calls]
+    assert {0, 1} in map(set, mappings)
+    assert [getattr(ids, "counts", None) for ids in mappings] == list(map(Counter, mappings))
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
@@ -67,7 +81,7 @@ def local_builds(engine, watch):
     """A builder of local attention, and its calls in a batch that crosses chunks."""
     from modelcheck.family import family_modules
 
-    (scenario,) = family_modules()["llama4"].SCENARIOS
+    scenario = family_modules()["llama4"].SCENARIOS[0]
     llama = engine("llama4", options=scenario.setup.options)
     builders = (group.get_metadata_builder(0) for groups in llama.runner.attn_groups for group in groups)
     builder = next(each for each in builders if type(each).__name__.startswith("ChunkedLocal"))

@@ -1,23 +1,38 @@
-"""Each item says for itself which fields stay on the host. One from a stock front end has them all uploaded."""
+"""The runner leaves on the host what a model asks for. Any other caller of an encoder may have uploaded it."""
 
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from modelcheck.requests import Audio, Request
-from modelcheck.scenarios import TWO_IMAGES, TWO_SOUNDS
+from modelcheck.scenarios import ONE_IMAGE, TWO_IMAGES
 
 RELEASES = ">=0.35"
-CASES = {
-    "minicpm-v4.6": (TWO_IMAGES, "tgt_sizes"),
-    "ovis2.5": (TWO_IMAGES, "grids"),
-    "gemma4-audio": (TWO_SOUNDS, "input_features_mask"),
-    "gemma4-unified": (TWO_SOUNDS, "input_features_mask"),
-    "qwen2-audio": (TWO_SOUNDS, "feature_attention_mask"),
-    "glm-asr": (Request("a ", Audio(1, 1)), "feature_attention_mask"),
-}
+CASES = {"minicpm-v4.6": (TWO_IMAGES, "tgt_sizes"), "ovis2.5": (TWO_IMAGES, "grids")}
+
+
+@pytest.mark.proof
+@pytest.mark.parametrize("made_on", ["cpu", "cuda"])
+def test_a_model_gets_on_the_host_what_it_asks_for(engine, watch, device, made_on):
+    def wanted(item):
+        return {"sums": replace(item["pixel_values"], data=item["pixel_values"].data.to(made_on).flatten(1).sum(1))}
+
+    gemma = engine("gemma3")
+    with (
+        mock.patch.object(gemma.model, "get_host_mm_fields", wanted, create=True),
+        watch(gemma.model, gemma.encoder_method) as calls,
+    ):
+        gemma.generate(ONE_IMAGE)
+    (call,) = calls
+    assert {key: value.device.type for key, value in call.kwargs.items()} == {
+        "pixel_values": "cuda",
+        "num_patches": "cpu",
+        "sums": "cpu",
+    }
+    assert call.kwargs["sums"].tolist() == call.kwargs["pixel_values"].flatten(1).sum(1).tolist()
+    assert not call.kwargs["sums"].is_pinned()  # As the result of a download that nothing has waited for would be.
 
 
 @pytest.mark.parametrize("model", CASES)

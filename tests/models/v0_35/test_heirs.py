@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from modelcheck.heirs import results_on_heirs
+from modelcheck.heirs import heirs_of, results_on_heirs
 from modelcheck.requests import Request, Video
 from modelcheck.scenarios import ONE_IMAGE, VIDEO
 
@@ -43,7 +43,10 @@ def test_gemma4(engine, watch, name, request_):
         return agree(owner, method, lambda: gemma.generate(request_), watch)
 
     torch.testing.assert_close(*on_heirs(gemma.model, f"_process_{name}_input_local"), rtol=0, atol=0)
-    (parsed,), (own,) = on_heirs(gemma.model, f"_parse_and_validate_{name}_input")
-    assert vars(parsed).keys() == vars(own).keys()
-    fields, own_fields = on_heirs(gemma.llm.llm_engine.renderer.mm_processor, "_get_mm_fields_config")
-    assert list(map(set, fields)) == list(map(set, own_fields))
+    parsed, own = on_heirs(gemma.model, f"_parse_and_validate_{name}_input")
+    assert [vars(each).keys() for each in parsed] == [vars(each).keys() for each in own]
+    if hasattr(gemma.model, "get_host_mm_fields"):
+        with watch(gemma.model, "get_host_mm_fields") as calls:
+            gemma.generate(request_)
+        for heir in heirs_of(type(gemma.model)):
+            assert heir.get_host_mm_fields(*calls[0].args) == calls[0].result

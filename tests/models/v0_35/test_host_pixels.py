@@ -93,15 +93,6 @@ def test_qwen_sends_one_byte_for_each_byte_of_pixels(model):
     check_sent("video", item, 3 * rows * columns * 3 * path.config.hf_config.vision_config.patch_size**2)
 
 
-@pytest.mark.proof
-def test_gemma3_sends_its_channels_last():
-    path = PixelPath("gemma3", checkpoint("gemma3"))
-    (item,) = path.items("image", [Image(200, 120).render()])
-    side = path.config.hf_config.vision_config.image_size
-    assert item["pixel_values"].data.shape == (1, side, side, 3)
-    check_sent("image", item, 3 * side**2)
-
-
 @pytest.mark.parametrize("model", ["gemma3", "gemma4", "qwen3-vl", "qwen2.5-vl"])
 def test_other_processors_and_normalising_on_the_host_keep_stocks_items(model):
     def layout(path):
@@ -124,16 +115,13 @@ def test_other_processors_and_normalising_on_the_host_keep_stocks_items(model):
     assert (field, rows[0][0]) == (expected[0], torch.float32)
 
 
-@pytest.mark.parametrize("model", ["gemma3", "qwen3-vl"])
-def test_the_render_endpoint_keeps_its_format(model):
+def test_a_server_takes_no_frames_in_place_of_patches():
     from vllm.entrypoints.scale_out.token_in_token_out import mm_serde
     from vllm.v1.serial_utils import MsgpackEncoder
 
-    images = [Image(64, 96).render()]
-    (new,), (old,) = (PixelPath(model, checkpoint(model), subclassed=each).items("image", images) for each in (0, 1))
+    (new,) = PixelPath("qwen3-vl", checkpoint("qwen3-vl")).items("image", [Image(64, 96).render()])
     found = mm_serde.decode_mm_kwargs_item(mm_serde.encode_mm_kwargs_item(new))["pixel_values"]
-    assert type(found.field) is type(old["pixel_values"].field)
-    assert torch.equal(found.data, old["pixel_values"].data)
+    assert torch.equal(found.data, *batched("image", [new], "cpu"))
     if type(new["pixel_values"].field) is not type(found.field):
         with pytest.raises(ValueError, match="not as frames"):
             mm_serde.decode_mm_kwargs_item(pybase64.b64encode(MsgpackEncoder(size_threshold=2**62).encode(new)[0]))

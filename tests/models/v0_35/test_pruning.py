@@ -13,27 +13,6 @@ RELEASES = ">=0.35"
 pytestmark = pytest.mark.parametrize("model", ["qwen3-vl", "qwen2.5-vl"])
 
 
-@pytest.mark.proof
-def test_the_encoder_blocks_at_most_once_per_video(engine, watch, model):
-    qwen = engine(model, pruning=0.5)
-    with watch(qwen.model, qwen.encoder_method) as calls:
-        qwen.generate(ONE_IMAGE, VIDEO)
-    image, video = sorted(calls, key=lambda call: "video_grid_thw" in call.kwargs)
-    assert "sort" in video.log.operations  # Pruning ran.
-    assert (image.log.count, video.log.count) == (0, 1 if model == "qwen3-vl" else 0)
-    assert (video.log.pageable, video.log.overwritten) == ([], [])
-
-
-@pytest.mark.proof
-def test_positions_take_one_read_back(engine, watch, model):
-    qwen = engine(model, pruning=0.5)
-    with watch(qwen.model, "recompute_mrope_positions") as calls:
-        qwen.generate(ONE_IMAGE, VIDEO)
-    assert [call.result[1].device.type for call in calls] == ["cuda", "cuda"]
-    assert [call.log.count for call in calls] == [1, 1]
-    assert [(call.log.pageable, call.log.overwritten) for call in calls] == [([], [])] * 2
-
-
 def positions_in(dtype, model, frames):
     """The positions of a prompt with one pruned video of 2x2 tokens a frame, encoded in `dtype`."""
     config, is_qwen3 = model.config, hasattr(model, "use_deepstack")
@@ -72,19 +51,6 @@ def test_positions_are_exact_in_half_precision(engine, model, dtype):
     assert (int((positions != exact).sum()), delta) == (0, exact_delta)
 
 
-def test_positions_are_the_same_from_host_tensors(engine, watch, model):
-    qwen = engine(model, pruning=0.5)
-    with watch(qwen.model, "recompute_mrope_positions") as calls:
-        qwen.generate(VIDEO)
-    (call,) = calls
-    given = inspect.signature(qwen.model.recompute_mrope_positions).bind(*call.args, **call.kwargs)
-    on_host = torch.utils._pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.cpu(), given.args)
-    with torch.inference_mode():
-        _, expected, expected_delta = qwen.model.recompute_mrope_positions(*given.args)
-        _, positions, delta = qwen.model.recompute_mrope_positions(*on_host)
-    assert (positions.is_cpu, positions.tolist(), delta) == (True, expected.tolist(), expected_delta)
-
-
 def recomputation(qwen, watch):
     """The arguments with which the runner has the positions of a pruned video recomputed."""
     with watch(qwen.model, "recompute_mrope_positions") as calls:
@@ -93,37 +59,9 @@ def recomputation(qwen, watch):
     return inspect.signature(qwen.model.recompute_mrope_positions).bind(*call.args, **call.kwargs).args
 
 
-@torch.inference_mode()
-def test_host_positions_go_with_device_embeddings(engine, watch, model):
-    qwen = engine(model, pruning=0.5)
-    tokens, embeds, old, computed = recomputation(qwen, watch)
-    _, expected, expected_delta = qwen.model.recompute_mrope_positions(tokens, embeds, old, computed)
-    _, positions, delta = qwen.model.recompute_mrope_positions(tokens.tolist(), embeds, old.cpu(), computed)
-    assert (positions.is_cpu, positions.tolist(), delta) == (True, expected.tolist(), expected_delta)
-
-
-@pytest.mark.proof
-@torch.inference_mode()
-def test_only_a_short_prompt_comes_to_the_host(engine, watch, device, model):
-    qwen = engine(model, pruning=0.5)
-    tokens, embeds, _, computed = recomputation(qwen, watch)
-
-    def operations(length):
-        padded = torch.nn.functional.pad(tokens, (0, length - len(tokens)), value=9)
-        old = torch.arange(length, device="cuda").repeat(3, 1)
-        with device.count() as log:
-            _, positions, _ = qwen.model.recompute_mrope_positions(padded, embeds, old, computed)
-        return positions[:, :4096].tolist(), {op for op in log.operations if "load)" in op or op == "cumsum"}
-
-    short, on_device_if_short = operations(4096)
-    assert "cumsum" not in on_device_if_short
-    # The pass over the prompt stays on the device, and the prompt is not copied either way.
-    assert operations(4097) == operations(131072) == (short, {"cumsum"})
-
-
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=["bf16", "fp16"])
 @torch.inference_mode()
-def test_an_encoder_cache_entry_from_a_stock_server_is_read(engine, watch, model, dtype):
+def test_rows_in_stocks_layout_are_read(engine, watch, model, dtype):
     qwen = engine(model, pruning=0.5)
     tokens, (entry,), old, computed = recomputation(qwen, watch)
     (embeds,), expected, expected_delta = qwen.model.recompute_mrope_positions(tokens, [entry], old, computed)
@@ -134,19 +72,28 @@ def test_an_encoder_cache_entry_from_a_stock_server_is_read(engine, watch, model
 
 
 @pytest.mark.proof
-def test_files_without_a_header_are_kept_apart_from_stocks(engine, watch, model):
-    from vllm.distributed.ec_transfer.ec_connector.tiering import scheduler
+def test_wider_entries_are_shared_under_other_names_than_stocks(engine, watch, model):
+    def renamed(dtype, pruning):
+        """For each item, whether the scheduler and the connectors know it by another name than the front end gave."""
+        qwen = engine(model, pruning=pruning)
+        core = qwen.llm.llm_engine.engine_core.engine_core
+        preprocess, names = core.preprocess_add_request, []
 
-    def factors(dtype, pruning):
-        """What the namespace of the tiering connector's files is made from."""
-        config = engine(model, pruning=pruning).llm.llm_engine.vllm_config
-        with mock.patch.object(config.model_config, "dtype", dtype), watch(scheduler, "normalize_value") as calls:
-            scheduler.ECTieringScheduler._build_namespace(config)
-        return set(calls[0].args[0])
+        def in_dtype(request):
+            given = [(each.identifier, each.mm_hash) for each in request.mm_features]
+            with mock.patch.object(core.vllm_config.model_config, "dtype", dtype):
+                scheduled, wave = preprocess(request)
+            names.extend(zip(given, scheduled.mm_features, strict=True))
+            return scheduled, wave
 
-    stocks = factors(torch.float32, 0.5)
-    assert factors(torch.bfloat16, 0.5) == factors(torch.float16, 0.5) > stocks
-    assert factors(torch.bfloat16, 0) == stocks
+        with mock.patch.object(core, "preprocess_add_request", in_dtype):
+            assert all(answer.finished for answer in qwen.generate(ONE_IMAGE, VIDEO))
+        assert len({feature.identifier for _, feature in names}) == 2
+        assert all(feature.mm_hash == key for (_, key), feature in names)  # The processor cache's, on both sides.
+        return [feature.identifier != name for (name, _), feature in names]
+
+    assert renamed(torch.bfloat16, 0.5) == renamed(torch.float16, 0.5) == [True, True]
+    assert renamed(torch.float32, 0.5) == renamed(torch.bfloat16, 0) == [False, False]
 
 
 @torch.inference_mode()

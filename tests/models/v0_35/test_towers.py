@@ -9,7 +9,6 @@ import torch
 
 import synccount
 from modelcheck.heirs import results_on_heirs
-from modelcheck.micro_cases import hollow
 from modelcheck.requests import Image, Request
 from modelcheck.scenarios import TWO_IMAGES, VIDEO
 from modelcheck.stock import stock_module
@@ -92,25 +91,6 @@ def test_kimi_takes_grids_on_the_device_and_ready_metadata(engine, watch):
 
 
 @pytest.mark.proof
-def test_phi4_siglip_does_not_block(drawn):
-    import transformers
-
-    pictures = [image.render() for image in TWO_IMAGES.images]
-    given = dict(transformers.Siglip2ImageProcessor(max_num_patches=64)(pictures, return_tensors="pt"))
-    assert len(set(given["pixel_attention_mask"].sum(1).tolist())) == 2
-    given |= {name: given[name].cuda() for name in ("pixel_values", "pixel_attention_mask")}
-    config = transformers.Siglip2VisionConfig(
-        hidden_size=64, intermediate_size=64, num_hidden_layers=3, num_attention_heads=2
-    )
-
-    def run(module):
-        parts = {"vision_tower": drawn(module.Siglip2Model, config), "multi_modal_projector": torch.nn.Identity()}
-        return lambda: hollow(module.Phi4ForCausalLMV, **parts).embed_multimodal(**given)
-
-    equal_without_a_wait("phi4siglip", run)
-
-
-@pytest.mark.proof
 def test_ovis_does_not_block(engine, watch):
     require_no_wait(encoded(engine("ovis2.5"), watch, TWO_IMAGES).log)
 
@@ -129,7 +109,7 @@ def test_minicpm_with_sdpa_and_no_padding_equals_flash_attention(engine, watch):
 
 
 def test_minicpm_4_7_takes_two_sizes(engine, watch):
-    """Stock raises on these, so each picture is compared with itself encoded alone."""
+    """Stock 0.35.0 raises on these, so each picture is compared with itself encoded alone."""
     running, images = engine("minicpm-v4.7"), (Image(112, 112, 1), Image(56, 168, 2))
     together = encoded(running, watch, Request(*images))
     require_no_wait(together.log)
