@@ -13,15 +13,19 @@ permissions:
 concurrency: gpu
 
 jobs:
-  gpu:
+  pins:
     if: vars.GPU_RUNNER != ''
+    uses: ./.github/workflows/pins.yml
+
+  gpu:
+    needs: pins
     runs-on: ${{ vars.GPU_RUNNER }}
     timeout-minutes: 90
     strategy:
       fail-fast: false
       max-parallel: 1  # Two jobs on one GPU would time each other.
       matrix:
-        pin: [default, tracking]
+        pin: ${{ fromJSON(needs.pins.outputs.versions) }}
     steps:
       - uses: actions/checkout@v5
         with:

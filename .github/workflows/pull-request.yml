@@ -27,7 +27,7 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/prepare
         with:
-          gigabytes: 45  # Both pins, and the tests' own builds.
+          gigabytes: 45  # Two pins' environments, and the tests' own builds.
       # The full-disk tests mount a small one, in a user namespace.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -1,4 +1,4 @@
-# Builds and checks the wheel of the default and of the tracking pin. The other workflows call this one.
+# Builds and checks the wheel of every pin. The other workflows call this one.
 name: Wheels
 
 on:
@@ -13,13 +13,17 @@ permissions:
   contents: read
 
 jobs:
+  pins:
+    uses: ./.github/workflows/pins.yml
+
   wheel:
+    needs: pins
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        pin: [default, tracking]
+        pin: ${{ fromJSON(needs.pins.outputs.versions) }}
     steps:
       - uses: actions/checkout@v5
         with:

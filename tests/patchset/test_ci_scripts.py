@@ -105,16 +105,25 @@ def test_a_commit_that_touches_anything_else_is_not_pushed(script, tmp_path, clo
     assert git(tmp_path / "origin", "branch") == ""
 
 
-def test_a_release_has_each_wheel_once_with_its_checksum(script, tmp_path):
-    for pin in ("default", "tracking"):
-        (tmp_path / "wheels" / pin).mkdir(parents=True)
-        (tmp_path / "wheels" / pin / "vllm-1.whl").write_bytes(b"wheel")
-        (tmp_path / "wheels" / pin / "report-1.json").write_bytes(b"{}")
-        (tmp_path / "wheels" / pin / "vllm-1.overlay.pyz").write_bytes(b"overlay")
-    assert script("publish-release", "v1", tmp_path / "wheels") == ["release create v1"]
-    assert (tmp_path / "SHA256SUMS").read_text() == "".join(
-        f"{hashlib.sha256(data).hexdigest()}  {name}\n"
-        for name, data in (("report-1.json", b"{}"), ("vllm-1.overlay.pyz", b"overlay"), ("vllm-1.whl", b"wheel"))
-    )
-    (tmp_path / "wheels/tracking/vllm-1.whl").write_bytes(b"other")
+def test_a_release_has_every_pins_files_with_their_checksums(script, tmp_path):
     assert script("publish-release", "v1", tmp_path / "wheels", code=1) == []
+    kinds = ("report-{}.json", "requirements-{}.txt", "vllm-{}.overlay.pyz", "vllm-{}.whl")
+    files = {kind.format(pin): tmp_path / "wheels" / pin for kind in kinds for pin in ("1", "2")}
+    for name, folder in files.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    assert script("publish-release", "v1", tmp_path / "wheels") == ["release create v1"]
+    sums = (tmp_path / "SHA256SUMS").read_text().splitlines()
+    assert sorted(sums) == sorted(f"{hashlib.sha256(name.encode()).hexdigest()}  {name}" for name in files)
+
+
+def test_the_workflows_get_every_pin(tmp_path):
+    def list_pins():
+        return subprocess.run([ROOT / "ci/list-pins"], cwd=tmp_path, capture_output=True, text=True)
+
+    (tmp_path / "patches/notes").mkdir(parents=True)
+    assert list_pins().returncode == 1
+    for version in ("0.11.0", "0.9.2", "0.36.0.post1"):
+        (tmp_path / "patches" / version).mkdir()
+        (tmp_path / "patches" / version / "pin.toml").touch()
+    assert json.loads(list_pins().stdout) == ["0.9.2", "0.11.0", "0.36.0.post1"]
