@@ -1,14 +1,40 @@
-"""The worker and the attention back ends that this generation runs with."""
+"""A platform whose device is "cuda" and that needs no driver, with its worker and attention back ends."""
 
 from typing import Any
 
-from vllm.platforms.interface import _Backend
+import torch
+from vllm.platforms.interface import Platform, PlatformEnum, _Backend
 
-from modelcheck.adapters.platform import DriverlessPlatform
+from modelcheck.device import DEVICE, ON_GPU
 
 
-class SimulatedPlatform(DriverlessPlatform):
+class SimulatedPlatform(Platform):
+    _enum = PlatformEnum.OOT  # As CUDA it would load compiled kernels; this way layers take their torch form.
+    device_name = device_type = "cuda"
+    dispatch_key = "CUDA" if ON_GPU else "CPU"
+    dist_backend = "gloo"
+    simple_compile_backend = "eager"
     vision_backend = _Backend.FLASH_ATTN
+
+    @property
+    def supported_dtypes(self) -> list[torch.dtype]:
+        return [torch.bfloat16, torch.float16, torch.float32]
+
+    @classmethod
+    def is_pin_memory_available(cls) -> bool:
+        return DEVICE != "cpu"
+
+    @classmethod
+    def opaque_attention_op(cls) -> bool:
+        return True
+
+    @classmethod
+    def support_hybrid_kv_cache(cls) -> bool:
+        return True
+
+    @classmethod
+    def get_current_memory_usage(cls, device: object = None) -> int:
+        return 0
 
     @classmethod
     def check_and_update_config(cls, vllm_config: Any) -> None:

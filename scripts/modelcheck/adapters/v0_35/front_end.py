@@ -1,4 +1,4 @@
-"""0.35's way from a chat request to the upload, without an engine or weights."""
+"""This generation's way from a chat request to the upload, without an engine or weights."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,13 +1,19 @@
-"""Video pruning at the sizes of Qwen3-VL 4B and Qwen2.5-VL 7B: half of 16 frames of 448x448 pixels."""
+"""LoRA's metadata, and video pruning at the sizes of Qwen3-VL 4B and Qwen2.5-VL 7B: half of 16 frames of 448x448."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
+from vllm.config.lora import LoRAConfig
+from vllm.lora.layers import LoRAMapping
+from vllm.lora.punica_wrapper.punica_gpu import PunicaWrapperGPU
 from vllm.model_executor.models.qwen2_5_vl import Qwen2_5_VLForConditionalGeneration
 from vllm.model_executor.models.qwen3_vl import Qwen3VLForConditionalGeneration
+from vllm.v1.worker.gpu.lora_utils import LoraState
 
 from modelcheck.checkpoints import checkpoint
 from modelcheck.micro_cases import OWN, Calls, Case, hollow, noise
@@ -59,22 +65,35 @@ def _prune_qwen2(device: torch.device, dtype: torch.dtype) -> Calls:
     return {OWN: _pruning(model, 32, embeds, second_per_grid_ts=torch.ones(1))}
 
 
-def _positions(device: torch.device, dtype: torch.dtype, length: int = 0) -> Calls:
-    """Text after the video fills the prompt up to `length`."""
+def _positions(device: torch.device, dtype: torch.dtype) -> Calls:
     model = _qwen3(device, dtype)
     (pruned,) = _qwen3_video(model, device, dtype)()
     lead = len("<0.0 seconds>")  # The rows begin with the first frame's timestamp, one token for each character.
     video = [model.config.vision_start_token_id] + [model.config.video_token_id] * (len(pruned) - lead - 1)
-    prompt = [9] * (100 + lead) + video + [9] * 100
-    tokens = torch.tensor(prompt + [9] * (length - len(prompt)), device=device)
+    tokens = torch.tensor([9] * (100 + lead) + video + [9] * 100, device=device)
     plain = torch.arange(len(tokens), device=device).repeat(3, 1)
     return {OWN: functools.partial(model.recompute_mrope_positions, tokens, [pruned], plain, 0)}
+
+
+def _lora_metadata(device: torch.device, dtype: torch.dtype, requests: int, tokens: int) -> Calls:
+    """From the runner's table of requests, which use four adapters and none in turn, to the kernels' metadata."""
+    adapters, rows, state = [1, 2, 3, 4], np.arange(requests), LoraState(requests)
+    state.lora_ids[:] = rows % (len(adapters) + 1)
+    wrapper = PunicaWrapperGPU(requests * tokens, requests, device, lora_config=LoRAConfig(max_loras=len(adapters)))
+    lengths = [np.full(requests, tokens), np.ones_like(rows)]
+    vocabulary = [100] if "vocab_size" in inspect.signature(wrapper.update_metadata).parameters else []
+
+    def update() -> None:
+        by_request, by_token, _ = state.make_lora_inputs([], rows, *lengths)
+        wrapper.update_metadata(LoRAMapping(by_token, by_request), adapters, len(adapters) + 1, *vocabulary)
+
+    return {OWN: update}
 
 
 CASES = (
     Case("pruning", "Qwen3-VL video", _prune_qwen3),
     Case("pruning", "Qwen2.5-VL video", _prune_qwen2),
     Case("pruned positions", "Qwen3-VL video", _positions),
-    Case("pruned positions", "the same in 4k tokens", functools.partial(_positions, length=4096)),
-    Case("pruned positions", "the same in 128k tokens", functools.partial(_positions, length=131072)),
+    Case("LoRA metadata", "256 requests of 1 token", functools.partial(_lora_metadata, requests=256, tokens=1)),
+    Case("LoRA metadata", "8 requests of 2048 tokens", functools.partial(_lora_metadata, requests=8, tokens=2048)),
 )
