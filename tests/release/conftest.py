@@ -15,9 +15,9 @@ def project():
     return PROJECT
 
 
-@pytest.fixture(scope="module", params=sorted(set(PROJECT.roles().values())))
+@pytest.fixture(scope="module", params=sorted({"0.11.0", *PROJECT.roles().values()}))
 def pin(request):
-    """The default and the tracking pin."""
+    """The pins that are tested in full. The others get only fixes, and need no environment here."""
     return PROJECT.pin(request.param)
 
 

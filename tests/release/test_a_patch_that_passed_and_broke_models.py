@@ -1,5 +1,6 @@
-"""Revision 2's Gemma 4 patch broke two models that borrow its methods, and tower LoRA.
+"""The 0.35.0 series' second Gemma 4 patch broke two models that borrow its methods, and tower LoRA.
 
+Here its change to the encoder is carried to 0.36.0.
 The checks that follow the patch must show that with no test or scenario that was written for it.
 """
 
@@ -27,7 +28,7 @@ CONTRACT = "tests/models/multimodal/pooling/test_embedding_gemma2.py"
 
 def test_the_borrowers_fail_and_the_lora_branch_is_unreached(series_copy):
     project = Project(series_copy)
-    pin = project.pin("0.35.0")
+    pin = project.pin("0.36.0")
     shutil.copy(Path(__file__).with_name("data") / "gemma4-revision-2.patch", pin.folder)
     (pin.folder / "series").write_text("gemma4-revision-2.patch\n")
     with runner_for(project, pin, Index(), RunOptions()) as plain:

@@ -17,10 +17,10 @@ def test_the_examples(project, series_copy):
     for path, source in examples:
         (series_copy / path).parent.mkdir(parents=True)
         (series_copy / path).write_text(source)
-    pin = series_copy / "patches/0.35.0/pin.toml"
+    pin = series_copy / "patches/0.36.0/pin.toml"
     pin.write_text(pin.read_text().replace("[checks]\n", re.search(r"```toml\n(\[checks\]\n.*?)```", page, re.S)[1]))
 
-    out = tool(series_copy, "test", "--pin", "0.35.0", "--scenario", "llava-*", "--scenario", "*-long-*").out
+    out = tool(series_copy, "test", "--pin", "0.36.0", "--scenario", "llava-*", "--scenario", "*-long-*").out
     measured = re.findall(r"(?m)^(\S+) +\d+ +\d+$", out)
     assert measured == ["llava-1-image", "llava-4-images", "gemma3-long-prompt"]
     assert "model tests     9 passed" in out  # Each equals stock and transformers, and depends on its pictures.

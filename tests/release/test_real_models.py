@@ -17,7 +17,7 @@ def examine(folder, pin, model, *options):
 
 def test_smolvlm_without_its_weights(series_copy):
     model = "HuggingFaceTB/SmolVLM-256M-Instruct"
-    counts, findings = examine(series_copy, "0.35.0", model, "--dummy-weights", "--engine-args", ONE_TILE)
+    counts, findings = examine(series_copy, "0.36.0", model, "--dummy-weights", "--engine-args", ONE_TILE)
     assert counts == {"text": [0, 0], "1-image": [2, 0], "2-images": [2, 0]}
     assert {(each["file"].rpartition("/")[2], each["excused"], *each["repeats"]) for each in findings} == {
         ("idefics3.py", True)

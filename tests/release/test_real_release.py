@@ -1,4 +1,4 @@
-"""Both pins' releases, made by the tool as it is after an installation outside this checkout."""
+"""The releases of 0.11.0 and the default pin, made by the tool as installed outside this checkout."""
 
 import json
 import os
@@ -78,12 +78,12 @@ def check_docs(project, pin, summary):
     measured = re.findall(r"^(\S+) +(\d+) +(\d+)$", summary, re.MULTILINE)
     sections = re.split(r"^## ", (project.root / "docs/patches.md").read_text(), flags=re.MULTILINE)
     section = next((section for section in sections if section.startswith(f"vLLM {pin.version}\n")), None)
-    if pin.version == project.roles()["default"]:
-        headlines = table_rows((project.root / "README.md").read_text())
-        assert headlines
-        assert set(headlines) <= set(measured)
-    elif section is None:  # A pin that the nightly has just made has no section yet.
-        return
+    if section is None and pin.version == project.roles()["tracking"] != project.roles()["default"]:
+        return  # A pin that the nightly has just made has no section yet.
+    readme = (project.root / "README.md").read_text()
+    headlines = re.findall(rf"(?m)^\| {re.escape(pin.version)} \| `(\S+)` \| (\d+) \| (\d+) \|$", readme)
+    assert set(headlines) <= set(measured)
+    assert headlines or pin.version not in ("0.11.0", project.roles()["default"])
     assert table_rows(section) == measured
     assert set(re.findall(r"`(\S+)`: (\d+) to (\d+)", section)) <= set(measured)
     assert [name for name in read_names(pin.folder) if f"| `{name.removesuffix('.patch')}` |" not in section] == []
@@ -138,8 +138,8 @@ def check_release(project, pin, command, folder):
 def test_from_a_wheel_the_bundled_series_is_released_in_an_empty_folder(project, clone, folder, tmp_path):
     command = install(project, build_tool_wheel(clone), tmp_path / "töol venv")
     shutil.rmtree(clone)
-    report = check_release(project, project.pin("default"), command, folder)
-    assert report["model_tests"]["proven"] == read_names(project.pin("default").folder)
+    report = check_release(project, project.pin("0.11.0"), command, folder)
+    assert report["model_tests"]["proven"] == read_names(project.pin("0.11.0").folder)
 
 
 def test_from_a_git_url_init_starts_a_series_that_takes_a_new_patch(project, clone, folder, tmp_path):
@@ -184,4 +184,16 @@ def test_a_planted_sync_stops_the_release(series_copy):
 
     error = tool(series_copy, "release", "--pin", "0.11.0", code=1).err
     assert f"a new sync at vllm/model_executor/models/qwen3_vl.py:{number} in forward: 1 x item" in error
+    assert not (series_copy / "dist").exists()
+
+
+def test_a_race_that_stock_does_not_have_stops_the_release(series_copy):
+    """Stock's Gemma 4 waits in its encoder, which hides FlashAttention's race. Our patch does not wait."""
+    folder = series_copy / "patches/0.36.0"
+    (folder / "series").write_text("encoder-host-fields.patch\ngemma4-patch-counts-from-host.patch\n")
+    pin = folder / "pin.toml"
+    pin.write_text(pin.read_text().replace("[checks]", '[checks]\nscenarios = ["gemma4-steps-flash-depth-2"]'))
+
+    error = " ".join(tool(series_copy, "release", "--pin", "0.36.0", code=1).err.split())
+    assert "rewritten while its copy may be in flight: vllm/v1/attention/backends/flash_attn.py" in error
     assert not (series_copy / "dist").exists()

@@ -10,10 +10,10 @@ from vllm_patchset.upstream.environment import interpreter
 
 
 # modelcheck's adapters use what only the newer torch has; synccount must do with the oldest.
-@pytest.mark.parametrize(("package", "role"), [("synccount", "default"), ("modelcheck", "tracking")])
-def test_mypy(project, package, role):
-    python = interpreter(project.pin(role), Index())
-    options = ("--python-executable", python, "--cache-dir", f".mypy_cache/{role}")
+@pytest.mark.parametrize(("package", "name"), [("synccount", "0.11.0"), ("modelcheck", "tracking")])
+def test_mypy(project, package, name):
+    python = interpreter(project.pin(name), Index())
+    options = ("--python-executable", python, "--cache-dir", f".mypy_cache/{name}")
     done = subprocess.run(
         [sys.executable, "-m", "mypy", *options, f"scripts/{package}"], cwd=project.root, capture_output=True, text=True
     )

@@ -23,7 +23,7 @@ from vllm_patchset.system.errors import CheckFailed
     "test --patch placeholder-indices-from-host",
     "test tests/models/v0_11/test_gemma3.py -k crops",
     "test --scenario 'gemma3-*'",
-    "test --device cuda --source ./vllm-0.11.0 --python /opt/venv/bin/python",
+    "test --device cuda --source ./vllm-0.36.0 --python /opt/venv/bin/python",
     "test --model Qwen/Qwen3-VL-4B-Instruct --images photos",
 )
 @click.argument("tests", metavar="[PATH]...", nargs=-1)

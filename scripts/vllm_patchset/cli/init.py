@@ -12,7 +12,7 @@ from vllm_patchset.series.project import Project
 from vllm_patchset.system.progress import note
 
 
-@command("init", "init my-patches", "init --empty 0.35.0 my-patches")
+@command("init", "init my-patches", "init --empty 0.36.0 my-patches")
 @click.argument("target", metavar="[DIR]", required=False, type=FOLDER)
 @click.option("--empty", "version", metavar="VERSION", help="Pin this release, with none of the bundled patches.")
 def init_command(settings: Settings, target: Path | None, version: str | None) -> None:

@@ -33,7 +33,7 @@ def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None)
     return [pin.wheel_for(platform) if platform else pin.wheel_for_this_machine()]
 
 
-@command("build", "build", "build --pin 0.35.0 --platform all", "build --from-source --jobs 8")
+@command("build", "build", "build --pin 0.11.0 --platform all", "build --from-source --jobs 8")
 @any_pins
 @out_folder
 @_platform
@@ -98,7 +98,7 @@ def release_command(
         print(f"{summary(result, delivery.untested)}\n\n{delivery.wheel}", flush=True)
 
 
-@command("verify", "verify dist/vllm-0.11.0+patchset.*.whl")
+@command("verify", "verify dist/vllm-0.36.0+patchset.*.whl")
 @click.argument("wheel", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--pin", metavar="PIN", help="A version or `tracking`.  [default: the wheel's version]")
 def verify_command(settings: Settings, wheel: Path, pin: str | None) -> None:

@@ -1,4 +1,4 @@
-"""git and quilt read the shipped series as the tool does."""
+"""Every shipped series builds, and git and quilt read it as the tool does."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from real_tool import tool
 from vllm_patchset.checkout.export import export
 from vllm_patchset.checkout.make import make_checkout
 from vllm_patchset.index.client import Index
@@ -15,10 +16,22 @@ from vllm_patchset.series.replay import replay
 from vllm_patchset.system.git import Repository
 
 
+@pytest.fixture(params=Project.bundled().versions())
+def pin(project, request):
+    return project.pin(request.param)
+
+
 @pytest.fixture
 def checkout(pin, series_copy):
     copy = Project(series_copy)
     return Repository(make_checkout(copy, replay(copy.pin(pin.version), Index())))
+
+
+def test_the_wheel_is_the_official_one_with_the_series(pin, series_copy):
+    wheel = tool(series_copy, "build", "--pin", pin.version).path
+    assert wheel.name.startswith(f"vllm-{pin.version}+patchset.{pin.revision}.")
+    assert "byte for byte" in tool(series_copy, "verify", wheel).out
+    wheel.unlink()
 
 
 def test_apply_then_export_changes_no_byte(checkout, pin, tmp_path):
