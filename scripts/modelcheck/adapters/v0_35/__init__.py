@@ -101,10 +101,12 @@ class Adapter035(Adapter):
         return start_engine(setup, folder, options)
 
     def prepare_for_any(self, config: Any) -> Mapping[str, Any]:
+        is_linear = "linear_attention" in (getattr(config.get_text_config(), "layer_types", None) or ())
         if not ON_GPU:
             any_model.stand_in()
+            if is_linear:
+                any_model.stand_in_for_linear_attention()
         # vLLM refuses linear attention in fp32.
-        is_linear = "linear_attention" in (getattr(config.get_text_config(), "layer_types", None) or ())
         return {**super().prepare_for_any(config), **({"dtype": "bfloat16"} if is_linear else {})}
 
     def stand_ins_for_any(self) -> tuple[str, ...]:
