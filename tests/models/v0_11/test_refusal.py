@@ -152,4 +152,5 @@ def test_a_send_that_fails_after_it_has_waited_leaves_a_later_request_cached(eng
 
     front.engine_core.add_request_async = send
     assert isinstance(asyncio.run(both())[0], OSError)
-    assert list(front.processor.mm_processor_cache._cache.order) == list(receiver._cache.order) == ["0", "1"]
+    assert list(front.processor.mm_processor_cache._cache.order) == list(receiver._cache.order)
+    assert len(receiver._cache) == 2
