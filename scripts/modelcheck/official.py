@@ -60,8 +60,9 @@ def _serve() -> None:
     if not Path(vllm.__file__).is_relative_to(os.environ["MODELCHECK_STOCK"]):
         raise RuntimeError(f"{vllm.__file__} is not stock vLLM's.")
     hold_open()
-    while sys.stdin.buffer.peek():
-        pickle.dump(_call(*pickle.load(sys.stdin.buffer)), results)
+    calls = os.fdopen(0, "rb")
+    while calls.peek():
+        pickle.dump(_call(*pickle.load(calls)), results)
         results.flush()
 
 

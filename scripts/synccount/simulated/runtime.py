@@ -109,7 +109,7 @@ def _set_stream(stream_id: int, **device: int) -> None:
 
 @contextmanager
 def fake_runtime() -> Iterator[None]:
-    replacements = {
+    replacements: dict[str, Any] = {
         # Code that picks its device by asking must pick this one, or it would count 0 on the CPU.
         "is_available": lambda: True,
         "device_count": lambda: 1,
