@@ -2,7 +2,9 @@
 
 import json
 
-from real_tool import tool
+from real_tool import run, tool
+from vllm_patchset.index.client import Index
+from vllm_patchset.upstream.environment import interpreter
 
 ONE_TILE = json.dumps({"mm_processor_kwargs": {"size": {"longest_edge": 512}}})
 
@@ -15,8 +17,13 @@ def examine(folder, pin, model, *options):
     }, result["findings"]["stock"]
 
 
-def test_smolvlm_without_its_weights(series_copy):
-    model = "HuggingFaceTB/SmolVLM-256M-Instruct"
+def test_smolvlm_from_a_folder_without_its_weights(project, series_copy):
+    """By name, vLLM 0.36 would list the files of one commit, which not every mirror of the hub does."""
+    model, name = series_copy / "SmolVLM", "HuggingFaceTB/SmolVLM-256M-Instruct"
+    download = (
+        f"import huggingface_hub as h; h.snapshot_download({name!r}, allow_patterns='*.json', local_dir='SmolVLM')"
+    )
+    run(interpreter(project.pin("0.36.0"), Index()), "-B", "-c", download, folder=series_copy)
     counts, findings = examine(series_copy, "0.36.0", model, "--dummy-weights", "--engine-args", ONE_TILE)
     assert counts == {"text": [0, 0], "1-image": [2, 0], "2-images": [2, 0]}
     assert {(each["file"].rpartition("/")[2], each["excused"], *each["repeats"]) for each in findings} == {

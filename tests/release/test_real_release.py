@@ -113,7 +113,7 @@ def check_release(project, pin, command, folder):
     result = run(command, "release", "--pin", pin.version, folder=folder)
     wheel = result.path
     assert list(folder.glob("dist/*.whl")) == [wheel]
-    assert "0 that no test runs" in result.out
+    assert " 0 that no test runs" in result.out, result.out
     assert "has no proof" not in result.out
     assert "byte for byte" in run(command, "verify", wheel, folder=folder).out
     run("sha256sum", "--check", "SHA256SUMS", folder=wheel.parent)
