@@ -1,6 +1,7 @@
 """vLLM's compiled extensions, which need a driver to load. Their operators get stand-ins under their own names."""
 
 import dis
+import functools
 import inspect
 import sys
 import types
@@ -12,6 +13,7 @@ import torch
 
 from modelcheck.adapters import kernels
 from modelcheck.device import ON_GPU
+from modelcheck.releases import is_among
 from synccount.simulated.residency import mapped
 
 _EXTENSIONS = (
@@ -41,7 +43,7 @@ def _by_position(names: str, results: int) -> Callable[..., Any]:
     return operator
 
 
-def _flash_attention_4(*qkv: torch.Tensor, mask_mod: Any, aux_tensors: Any, **given: Any) -> Any:
+def _flash_attention_4(results: int, *qkv: torch.Tensor, mask_mod: Any, aux_tensors: Any, **given: Any) -> Any:
     """`mask_mod` is kernel code, which closes over the windows that it applies."""
     given["block_table"], window = given["page_table"], given["window_size_left"]
     if mask_mod is not None:
@@ -50,7 +52,7 @@ def _flash_attention_4(*qkv: torch.Tensor, mask_mod: Any, aux_tensors: Any, **gi
         given |= {"causal": True, "query_ranges": aux_tensors[0]}
         given["mm_prefix_clamp_sliding_window"] = bool(closed.get("sliding_window"))
     out = kernels.flash_attn_varlen_func(*qkv, **given, window_size=(-1 if window is None else window, -1))
-    return out, *[None] * 4
+    return out, *[None] * (results - 1)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ def stand_in() -> None:
     """Before vLLM is imported."""
     for name in _EXTENSIONS:
         _module(name)
-    _module("vllm.vllm_flash_attn.cute.interface", _flash_attn_fwd=_flash_attention_4)
+    forward = functools.partial(_flash_attention_4, 4 if is_among("<0.35") else 5)
+    _module("vllm.vllm_flash_attn.cute.interface", _flash_attn_fwd=forward)
     _module("vllm.vllm_flash_attn.cute.utils", scalar_to_ssa=None, ssa_to_scalar=None)
     _module("vllm.vllm_flash_attn.layers.rotary", apply_rotary_emb=kernels.apply_rotary_emb)
     vars(torch.ops)["_C"] = _Namespace("_C")
