@@ -40,8 +40,10 @@ class Adapter035(Adapter):
     ENGINE_MODULES = (
         "compressed_tensors",
         "transformers.tokenization_mistral_common",
+        "vllm.compilation.backends",
         "vllm.entrypoints.common.cli_args",
         "vllm.entrypoints.llm",
+        "vllm.v1.attention.backends.flashinfer",
         "vllm.v1.worker.gpu.model_runner",
         f"{__name__}.worker",
     )

@@ -35,11 +35,32 @@ def accept_every_kernel(interprets: Callable[[Any], bool]) -> None:
     _interprets = interprets
 
 
+def _spare_the_interpreter() -> None:
+    """Most of its time would go to work around the small kernels, none of which changes a result."""
+    from triton.runtime import interpreter
+
+    # Only a debug build acts on these checks.
+    builder = interpreter.interpreter_builder
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    # It copies the arguments to the host and back, and the simulated device's memory is the host's.
+    interpreter.GridExecutor._init_args_hst = lambda self, args, kwargs: (args, kwargs)
+    interpreter.GridExecutor._restore_args_dev = lambda self, *copies: None
+    # It swaps the language's functions for its own around every call. Nothing is compiled here, so they can stay.
+    swap = interpreter._patch_lang
+
+    @functools.cache
+    def swap_for_good(kernel: Any) -> Any:
+        swap(kernel)
+        return types.SimpleNamespace(restore=lambda: None)
+
+    interpreter._patch_lang = swap_for_good
+
+
 def simulate(declared: Collection[str]) -> None:
     # With no visible device, vLLM keeps Triton on although it finds no driver.
     os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
     from triton.runtime import driver as drivers
-    from triton.runtime.interpreter import GridExecutor, InterpretedFunction, interpreter_builder
+    from triton.runtime.interpreter import GridExecutor, InterpretedFunction
     from triton.runtime.jit import JITFunction
 
     # Triton would believe torch that there is a GPU, and look for its driver.
@@ -47,8 +68,7 @@ def simulate(declared: Collection[str]) -> None:
     # torch has imported Triton's own helpers, such as tl.rand, before the variable was set.
     interpreted = functools.cache(InterpretedFunction)
     JITFunction.__call__ = lambda self, *args, **kwargs: interpreted(self.fn)(*args, **kwargs)
-    # Only a debug build acts on these checks, and they are two fifths of the interpreter's time.
-    interpreter_builder.options = dataclasses.replace(interpreter_builder.options, sanitize_overflow=False)
+    _spare_the_interpreter()
     interpret = GridExecutor.__call__
 
     def launch(self: Any, *args: Any, **kwargs: Any) -> Any:
