@@ -11,6 +11,7 @@ from modelcheck.adapters.common import choose_platform, start_engine
 from modelcheck.adapters.v0_35 import any_model, compiled, driver, launchers
 from modelcheck.device import ON_GPU
 from modelcheck.micro_cases import Case
+from modelcheck.releases import is_among
 from modelcheck.setups import LORA_RANK, Setup
 from synccount import Site
 
@@ -82,6 +83,10 @@ class Adapter035(Adapter):
         )
         choose_platform(f"{__name__}.platform.SimulatedPlatform")
         launchers.stand_in()
+
+    def runs(self, setup: Setup) -> bool:
+        # Earlier releases schedule at most one step ahead, and their FlashInfer refuses masks for images.
+        return is_among(">=0.35") or not (setup.depth > 2 or setup.attention == "flashinfer")
 
     def start(self, setup: Setup, folder: Path) -> Any:
         lora = {
