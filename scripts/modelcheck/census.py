@@ -34,8 +34,7 @@ def _row(family: Family, variant: str) -> CensusRow:
         options = {**family.engine_options(), **VARIANTS[variant].options}
         llm = start(str(checkpoint_of(family)), {"mm_processor_kwargs": dict(family.processor_options), **options})
         _engines.append(llm)
-        marks = {"image": family.image_mark, "video": family.video_mark, "audio": family.audio_mark}
-        prompts = Prompts(llm.llm_engine.model_config, (), marks)
+        prompts = Prompts(llm.llm_engine.model_config, (), family.marks)
         found = examine(llm, prompts, VARIANTS[variant].kinds(family, prompts.kinds), family.stand_ins)
         return CensusRow(family.architectures[0], found)
     except Exception as error:

@@ -4,12 +4,12 @@
 """
 
 import functools
+import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -22,7 +22,8 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="checkpoints-")
 _CHAT = (
     "{% for message in messages %}{% for part in message['content'] %}"
     "{% if part['type'] == 'text' %}{{ part['text'] }}"
-    "{% elif 'video' in part['type'] %}VIDEO{% else %}IMAGE{% endif %}"
+    "{% elif 'video' in part['type'] %}{{ @video@ }}"
+    "{% elif 'audio' in part['type'] %}{{ @audio@ }}{% else %}{{ @image@ }}{% endif %}"
     "{% endfor %}{% endfor %}"
 )
 
@@ -39,11 +40,11 @@ def _randomise(model: torch.nn.Module) -> None:
             parameter.data.normal_(0, 0.02, generator=generator)
 
 
-def _write(own: Family, parts: Callable[[], tuple[Any, Any]], folder: Path) -> None:
+def _write(own: Family, folder: Path) -> None:
     if own.auto_class is None:
         own.write_without_weights(folder)
     else:
-        config, processor = parts()
+        config, processor = own.tiny()
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # For what `_randomise` leaves as it is, such as a class embedding.
             network = getattr(transformers, own.auto_class).from_config(config)
@@ -55,7 +56,7 @@ def _write(own: Family, parts: Callable[[], tuple[Any, Any]], folder: Path) -> N
 
 def checkpoint_of(own: Family) -> Path:
     """A new folder, which no other fork writes to."""
-    _write(own, own.tiny, folder := Path(tempfile.mkdtemp(dir=_FOLDER.name), own.name))
+    _write(own, folder := Path(tempfile.mkdtemp(dir=_FOLDER.name), own.name))
     return folder
 
 
@@ -65,14 +66,23 @@ def checkpoint(model: str) -> Path:
     return checkpoint_of(family(model))
 
 
+def chat_template(marks: Mapping[str, str | None]) -> str:
+    """With these marks by modality."""
+    text = _CHAT
+    for modality in ("image", "video", "audio"):
+        text = text.replace(f"@{modality}@", json.dumps(marks.get(modality) or "", ensure_ascii=False))
+    return text
+
+
 def chat_checkpoint(model: str, *, real_size: bool = False) -> Path:
     """The scenarios' checkpoints have no chat template: given one, vLLM may leave the first token to it."""
-    folder, own = Path(tempfile.mkdtemp(dir=_FOLDER.name)), family(model)
+    own = family(model)
     if own.auto_class is None:
         raise BadDefinition(f"The family {model} has no weight file. `syncs --census --family {model}` examines it.")
-    _write(own, own.real_size if real_size else own.tiny, folder)
-    template = _CHAT.replace("IMAGE", own.image_mark or "").replace("VIDEO", own.video_mark or "")
-    (folder / "chat_template.jinja").write_text(template)
+    if real_size and not own.has_real_size:
+        raise BadDefinition(f"The family {model} has no checkpoint of real size.")
+    folder = checkpoint_of(own.at_real_size() if real_size else own)
+    (folder / "chat_template.jinja").write_text(chat_template(own.marks))
     return folder
 
 

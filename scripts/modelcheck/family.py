@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, cast
 
 from modelcheck.definitions import BUNDLED, BadDefinition, file_name, files_in, load, provided
 from modelcheck.media import Image
@@ -38,6 +38,10 @@ class Family(Protocol):
     stands_in_for: ClassVar[Mapping[str, str]] = {}
     """Names on the hub that upstream's tests load, each with the releases on which they get the tiny checkpoint."""
 
+    @property
+    def marks(self) -> dict[str, str | None]:
+        return {"image": self.image_mark, "video": self.video_mark, "audio": self.audio_mark}
+
     @abstractmethod
     def tiny(self) -> tuple[Any, Any]:
         """transformers' configuration and processor for a tiny model. Its weights are then drawn at random."""
@@ -57,6 +61,12 @@ class Family(Protocol):
     @property
     def has_real_size(self) -> bool:
         return type(self).real_size is not Family.real_size
+
+    def at_real_size(self) -> "Family":
+        """The family whose `tiny` has the real model's processor settings, as far as this one knows them."""
+        if not self.has_real_size:
+            return self
+        return cast("Family", type(type(self).__name__, (type(self),), {"tiny": lambda _: self.real_size()})())
 
     def finish_checkpoint(self, folder: Path) -> None:
         """Change the saved files, where vLLM does not load what transformers has saved."""

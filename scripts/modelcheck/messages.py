@@ -219,6 +219,7 @@ class PreparedCase:
 
 # `modelcheck.host`
 
+TINY = "tiny:"
 REAL_SIZE = "real-size:"
 """Before a family's name: its tiny network behind the processor of the real model."""
 HOST_STAGES = ("decode", "hash", "processor", "positions", "serialisation", "staging")
@@ -230,6 +231,8 @@ class HostModels:
     gpu: str | None
     torch: str
     models: tuple[str, ...]
+    """Those that are timed by default."""
+    families: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -238,12 +241,16 @@ class HostModel:
     inputs: tuple[str, ...]
     peer_problem: str | None
     """Why the Rust front end does not run on it."""
+    lacking: tuple[str, ...] = ()
+    """Each input that it takes and that cannot be made here, with the reason."""
+    refusal: str | None = None
+    """Why vLLM does not load it."""
 
 
 @dataclass(frozen=True)
 class HostInput:
     pixel_bytes: int
-    """Of the resized pictures, at three for each pixel."""
+    """Of the resized pictures, at three for each pixel. 0 for an input that has no floor."""
     refusal: str | None = None
     """Why vLLM does not take this input for this model."""
     peer_problem: str | None = None
@@ -258,6 +265,23 @@ class HostSample:
     """Without a GPU: how much is uploaded from memory that is not pinned."""
     upload_seconds: float | None
     """On a GPU: from the start of staging until the device has the model's input."""
+
+
+# `modelcheck.host.load`
+
+
+@dataclass(frozen=True)
+class LoadMachine:
+    hardware: str
+    cores: int
+    takes_pictures: bool
+
+
+@dataclass(frozen=True)
+class LoadSample:
+    per_second: float
+    peak_bytes: int
+    """Resident, since the process began."""
 
 
 # `modelcheck.probes.imports`

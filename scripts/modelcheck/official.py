@@ -6,9 +6,11 @@ import pickle
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -25,15 +27,26 @@ def _process() -> subprocess.Popen[bytes]:
 
 def on_stock(function: Callable[..., Result], *args: object) -> Result:
     """`function` lies at the top level of a test file or a module. Its arguments and result are pickled."""
-    process = _process()
+    with start_on_stock(function, *args) as call:
+        pass
+    return call.result()
+
+
+@contextmanager
+def start_on_stock(function: Callable[..., Result], *args: object) -> Iterator[Future[Result]]:
+    """The same, while this process does something else. The result is there once the block has ended."""
+    process, call = _process(), Future[Result]()
     assert process.stdin
     assert process.stdout
     pickle.dump((str(Path(function.__code__.co_filename).parent), pickle.dumps((function, args))), process.stdin)
     process.stdin.flush()
-    result, error = pickle.load(process.stdout)
+    try:
+        yield call
+    finally:
+        result, error = pickle.load(process.stdout)
     if error:
         raise RuntimeError(f"{function.__name__} failed on stock vLLM:\n{error}")
-    return cast("Result", result)
+    call.set_result(result)
 
 
 def _call(folder: str, call: bytes) -> tuple[Any, str | None]:

@@ -47,11 +47,19 @@ class PixelPath:
         return list(self.process(modality, media, settings)["mm_kwargs"][modality])
 
 
-def over_the_wire(item: Any) -> tuple[Any, int]:
-    """The item as the engine receives it, after one copy as the socket makes, and the bytes that it took."""
+def over_the_wire(item: Any, room: torch.Tensor | None = None) -> tuple[Any, int]:
+    """The item as the engine receives it, after one copy as the socket makes, and the bytes that it took.
+
+    With `room`, the copy goes into those bytes, and so takes the same time whatever state the allocator is in.
+    """
     from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 
-    parts = [memoryview(bytearray(part)) for part in MsgpackEncoder().encode(item)]
+    parts, used = [], 0
+    for sent in (memoryview(each).cast("B") for each in MsgpackEncoder().encode(item)):
+        part = memoryview(bytearray(len(sent))) if room is None else room[used : used + len(sent)].numpy().data
+        part[:] = sent
+        parts.append(part)
+        used += -(-len(sent) // 64) * 64
     return MsgpackDecoder(type(item)).decode(parts), sum(part.nbytes for part in parts)
 
 

@@ -1,5 +1,6 @@
 """What the benchmarks' processes share. The tool calls their methods, with one line of JSON each way."""
 
+import ctypes
 import json
 import os
 import platform
@@ -19,6 +20,27 @@ def processor_name() -> str:
 def take_one_core() -> None:
     """Both builds take the same one, since cores differ. They never run at once."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def keep_freed_memory() -> None:
+    """As a GPU's allocator does. Otherwise glibc maps large blocks anew, and page faults take most of the time."""
+    libc, trim_threshold, mmap_max = ctypes.CDLL(None), -1, -4
+    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.mallopt(mmap_max, 0)
+
+
+def kilobytes(name: str) -> int:
+    found = re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(found[1]) if found else 0
+
+
+def peak_rise(work: Callable[[], object]) -> int:
+    """By how many bytes resident memory rises, once the allocator has given back all that is free."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # This resets the high-water mark.
+    before = kilobytes("VmRSS")
+    work()
+    return 1024 * max(0, kilobytes("VmHWM") - before)
 
 
 def serve(make: Callable[[], object]) -> None:

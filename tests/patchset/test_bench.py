@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import re
 import signal
 
 import pytest
@@ -144,5 +145,8 @@ def test_host_reports_ratios_and_what_did_not_run(locked, monkeypatch):
     assert SAME in out
     assert "large" not in out
     assert "Nothing was timed" in locked.run("bench", "host", "--only=other", code=2).err
+    assert "They are tiny, small." in locked.run("bench", "host", "--model=real-size:other", code=2).err
+    out = locked.run("bench", "host", "--model=real-size:all").out
+    assert re.search(r"All models\n.*\nsmall JPEG +2 +4.00 ", out)
     monkeypatch.setenv("FAULT", "small JPEG")
     assert "the patched one refuses it" in locked.run("bench", "host", code=1).err

@@ -8,6 +8,7 @@ import pytest
 from matplotlib.image import imsave
 
 from vllm_patchset.bench.host import bench_host
+from vllm_patchset.bench.load import bench_load
 from vllm_patchset.bench.micro import bench_micro
 from vllm_patchset.bench.serve import bench_serve
 from vllm_patchset.bench.servers import Workload
@@ -77,3 +78,5 @@ def test_the_tracking_pins_benchmarks(own):
     with runner_for(own, own.pin("tracking"), Index(), RunOptions()) as runner:
         assert check_micro(runner)
         assert check_host(runner).rust.seconds > 0
+        (level,) = bench_load(runner, "tiny:qwen3-vl", {}, clients=[2], seconds=0.1, rounds=6).levels
+        assert min(level.stock.per_second, level.patched.per_second, level.patched.peak_bytes) > 0

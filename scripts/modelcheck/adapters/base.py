@@ -17,13 +17,16 @@ class FrontEnd(Protocol):
     """All that the host does for a chat request before the encoder can start. `bench host` times it."""
 
     dtype: str
-    media_connector: type
-    """The class whose `load_from_url` decodes."""
+    decoders: tuple[type, ...]
+    """The classes whose `load_bytes` decodes."""
 
     def takes(self, modality: str, count: int) -> bool: ...
 
     def request(self, messages: list[dict[str, Any]]) -> Any:
-        """The `EngineCoreRequest`."""
+        """The `EngineCoreRequest`, made as a server makes it."""
+
+    async def request_async(self, messages: list[dict[str, Any]]) -> Any:
+        """The same, beside other requests where this generation processes media off its event loop."""
 
     def forget(self) -> None:
         """Empty the caches of processed media."""

@@ -89,7 +89,7 @@ class WeightlessFrontEnd:
         from vllm.multimodal import MULTIMODAL_REGISTRY
 
         length = options_for_any(model, options.get("trust_remote_code", False), _FRONT_END_LENGTH)["max_model_len"]
-        usual = {"enforce_eager": True, "max_model_len": length, "max_num_batched_tokens": length}
+        usual = {"enforce_eager": True, "max_model_len": length, "max_num_batched_tokens": _FRONT_END_LENGTH}
         self.vllm_config = EngineArgs(model=model, **{**usual, **options}).create_engine_config()
         self.model_config = self.vllm_config.model_config
         self.dtype = str(self.model_config.dtype).removeprefix("torch.")
@@ -97,5 +97,7 @@ class WeightlessFrontEnd:
         self._limits = MULTIMODAL_REGISTRY.create_processor(self.model_config).info.get_supported_mm_limits()
 
     def takes(self, modality: str, count: int) -> bool:
+        if modality == "text":
+            return not self.model_config.is_encoder_decoder
         most = self._limits.get(modality, 0)
         return most is None or bool(count <= most)

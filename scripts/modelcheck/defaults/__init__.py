@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from modelcheck.family import Family
 
@@ -32,6 +32,8 @@ class FromDefaults(Family):
     """By a part of the processor, such as "image_processor", its class, where transformers has no mapping."""
     part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """By such a part, or "processor" for the whole, the arguments for its class."""
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]] | None] = None
+    """In place of those, where they make pictures smaller than the real model's."""
 
     def engine_options(self) -> Mapping[str, Any]:
         from modelcheck.defaults.weights import DRAWN
@@ -60,6 +62,11 @@ class FromDefaults(Family):
         tokenizer, ids = tokenizer_for([self.processor_class(), *network.__mro__], self.tokens)
         config = tiny_config(self, network, ids, len(tokenizer))
         return config, self.processor(config, tokenizer)
+
+    def at_real_size(self) -> Family:
+        if self.real_part_arguments is None:
+            return self
+        return cast("Family", type(type(self).__name__, (type(self),), {"part_arguments": self.real_part_arguments})())
 
     def write_without_weights(self, folder: Path) -> None:
         config, processor = self.tiny()

@@ -1,5 +1,6 @@
 """The families of a census: those that have a file, and a guess for each other multimodal architecture of vLLM's."""
 
+import functools
 import re
 
 import transformers
@@ -7,6 +8,7 @@ import transformers
 from modelcheck.defaults import FromDefaults
 from modelcheck.defaults.processors import class_names
 from modelcheck.family import Family, all_families
+from modelcheck.releases import is_among
 
 
 def _bare(name: str) -> str:
@@ -32,3 +34,9 @@ def census_families() -> tuple[list[Family], list[str]]:
         own = {"name": kind.replace("_", "-"), "architectures": (architecture,), "model_type": kind}
         families.append(type("Guessed", (FromDefaults,), own)())
     return sorted(families, key=lambda each: each.name), others
+
+
+@functools.cache
+def families_by_name() -> dict[str, Family]:
+    """With the guesses, on the releases that have a census."""
+    return {each.name: each for each in (census_families()[0] if is_among(FromDefaults.releases) else all_families())}

@@ -14,6 +14,7 @@ class MiniCpm(FromDefaults):
     part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         part: {"scale_resolution": 112, "max_slice_nums": 2} for part in ("image_processor", "video_processor")
     }
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     config: ClassVar[Mapping[str, Any]] = {
         "insert_layer_id": 1,
         "patch_size": 14,

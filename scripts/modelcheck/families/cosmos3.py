@@ -13,6 +13,7 @@ class Cosmos3(FromDefaults):
     model_type = "cosmos3_omni"
     processor_type = "qwen3_vl"
     part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = FEW_PATCHES
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
 
 FAMILY = Cosmos3()

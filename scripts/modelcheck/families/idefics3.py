@@ -18,6 +18,7 @@ class Idefics3(FromDefaults):
         "processor": {"image_seq_len": 16},
         "image_processor": {"size": {"longest_edge": 224}, "max_image_size": {"longest_edge": 112}},
     }
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
 
 FAMILY = Idefics3()

@@ -15,6 +15,9 @@ class Internvl(FromDefaults):
         "image_processor": {"size": {"height": 448, "width": 448}, "max_patches": 2},
         "video_processor": {"size": {"height": 448, "width": 448}},
     }
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        part: {"size": {"height": 448, "width": 448}} for part in ("image_processor", "video_processor")
+    }
 
 
 FAMILY = Internvl()

@@ -13,6 +13,7 @@ class Lfm3Vl(FromDefaults):
     model_type = "lfm3_vl"
     tokens: ClassVar[Mapping[str, str]] = {"image_token": "<|image|>", "video_token": "<|video|>"}
     part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = FEW_PATCHES
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
 
 FAMILY = Lfm3Vl()

@@ -16,6 +16,7 @@ class Llama4(FromDefaults):
     stand_ins = ("dense layers replace the experts",)
     tokens: ClassVar[Mapping[str, str]] = {"image_token": "<|image|>"}
     part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {"image_processor": {"max_patches": 2}}
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     config: ClassVar[Mapping[str, Any]] = {
         "vision_config": {"intermediate_size": 512, "vision_output_dim": 128},
         # With chunks that a short prompt crosses.

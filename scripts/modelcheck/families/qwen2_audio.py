@@ -10,6 +10,7 @@ class Qwen2Audio(FromDefaults):
     architectures = ("Qwen2AudioForConditionalGeneration",)
     model_type = "qwen2_audio"
     audio_mark = "<|audio_bos|><|AUDIO|><|audio_eos|>"
+    has_real_size = True  # transformers' defaults are the real model's.
 
 
 FAMILY = Qwen2Audio()

@@ -12,6 +12,7 @@ class Qwen3_5(FromDefaults):
     architectures = ("Qwen3_5ForConditionalGeneration",)
     model_type = "qwen3_5"
     part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = FEW_PATCHES
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
 
 FAMILY = Qwen3_5()

@@ -15,6 +15,7 @@ class Smolvlm(FromDefaults):
         "processor": {"image_seq_len": 16},
         "image_processor": {"size": {"longest_edge": 224}, "max_image_size": {"longest_edge": 112}},
     }
+    real_part_arguments: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     stand_ins = ("`str` replaces num2words, which the processor demands and calls only for videos",)
 
     def processor_class(self) -> Any:

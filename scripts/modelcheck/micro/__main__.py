@@ -1,7 +1,5 @@
 """The methods that the tool calls on each build."""
 
-import ctypes
-
 import torch
 
 from modelcheck.adapters import adapter
@@ -9,15 +7,7 @@ from modelcheck.device import DEVICE, ON_GPU
 from modelcheck.messages import CaseName, MicroCases, PreparedCase
 from modelcheck.micro import costs
 from modelcheck.micro_cases import OWN, Calls
-from modelcheck.worker import processor_name, serve, take_one_core
-
-
-def _steady_the_cpu() -> None:
-    take_one_core()
-    # Freed memory is kept for reuse, as on a GPU. Otherwise page faults would be most of what is timed.
-    libc, trim_threshold, mmap_max = ctypes.CDLL(None), -1, -4
-    libc.mallopt(trim_threshold, 2**31 - 1)
-    libc.mallopt(mmap_max, 0)
+from modelcheck.worker import keep_freed_memory, processor_name, serve, take_one_core
 
 
 class Bench:
@@ -26,7 +16,8 @@ class Bench:
         self._cases = [(case, dtype) for case in cases for dtype in ("float32", "bfloat16")]
         self._calls: Calls = {}
         if not ON_GPU:
-            _steady_the_cpu()
+            take_one_core()
+            keep_freed_memory()
         self._inference = torch.inference_mode()
         self._inference.__enter__()  # For the rest of the process, but not for the imports above.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from modelcheck.messages import HOST_STAGES, HostInput, HostModel, HostModels, HostSample
+from modelcheck.messages import HOST_STAGES, REAL_SIZE, HostInput, HostModel, HostModels, HostSample
 from vllm_patchset.bench.intervals import Ratio, median_ratio
 from vllm_patchset.bench.workers import Worker, in_turn, worker_pair
 from vllm_patchset.runner import users_model
@@ -15,6 +15,7 @@ from vllm_patchset.series.definitions import advice_on_copy
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.progress import step
 
+EVERY_FAMILY = f"{REAL_SIZE}all"
 _MARGIN = 0.05
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "OPENCV_FFMPEG_THREADS": "1"}
 
@@ -49,7 +50,8 @@ class Case:
     speedup: Ratio
     """Stock's time over patched."""
     verdict: str
-    floor: Other
+    floor: Other | None
+    """Only for new pictures and video."""
     rust: Other | None
 
 
@@ -85,25 +87,33 @@ def _side(worker: Worker, samples: Sequence[HostSample]) -> Side:
 
 def _time_case(stock: Worker, patched: Worker, names: tuple[str, str, str], about: HostInput, rounds: int) -> Case:
     """The floor and the Rust front end run beside stock, whose processor has told the floor its sizes."""
-    entrants: list[Callable[[], Any]] = [partial(worker.ask, HostSample, "run") for worker in (stock, patched)]
-    entrants += [partial(stock.ask, float, "time_floor")]
-    entrants += [] if about.peer_problem else [partial(stock.ask, float, "time_peer")]
-    results = in_turn(entrants, rounds)
-    times = [list(map(_total, each)) for each in results]
+    entrants: dict[str, Callable[[], Any]] = {
+        "stock": partial(stock.ask, HostSample, "run"),
+        "patched": partial(patched.ask, HostSample, "run"),
+    }
+    if about.pixel_bytes:
+        entrants["floor"] = partial(stock.ask, float, "time_floor")
+    if not about.peer_problem:
+        entrants["rust"] = partial(stock.ask, float, "time_peer")
+    results = dict(zip(entrants, in_turn(list(entrants.values()), rounds), strict=True))
+    times = {name: list(map(_total, each)) for name, each in results.items()}
 
-    def ratio(top: int, bottom: int) -> Ratio:
+    def ratio(top: str, bottom: str) -> Ratio:
         return median_ratio([one / other for one, other in zip(times[top], times[bottom], strict=True)])
 
-    speedup = ratio(0, 1)
+    def other(name: str, peak_bytes: int | None = None) -> Other:
+        return Other(statistics.median(times[name]), ratio("patched", name), peak_bytes)
+
+    speedup = ratio("stock", "patched")
     return Case(
         *names,
         pixel_bytes=about.pixel_bytes,
-        stock=_side(stock, results[0]),
-        patched=_side(patched, results[1]),
+        stock=_side(stock, results["stock"]),
+        patched=_side(patched, results["patched"]),
         speedup=speedup,
         verdict=speedup.verdict("faster", "slower", _MARGIN),
-        floor=Other(statistics.median(times[2]), ratio(1, 2), stock.ask(int, "peak_bytes", True)),
-        rust=None if about.peer_problem else Other(statistics.median(times[3]), ratio(1, 3)),
+        floor=other("floor", stock.ask(int, "peak_bytes", True)) if "floor" in times else None,
+        rust=other("rust") if "rust" in times else None,
     )
 
 
@@ -113,8 +123,12 @@ def _time_model(
     """Its cases, and a sentence for each thing that did not run."""
     stock, patched = workers
     with step(f"Loading the front end of {name} twice"):
-        model = stock.ask(HostModel, "open", path, options, True)
-        patched.ask(HostModel, "open", path, options, False)
+        if (model := stock.ask(HostModel, "open", path, options, True)).refusal:
+            yield f"{name}: stock vLLM does not load it: {model.refusal}"
+            return
+        if refusal := patched.ask(HostModel, "open", path, options, False).refusal:
+            raise CheckFailed(f"{name}: stock vLLM loads it, and the patched one does not: {refusal}")
+    yield from (f"{name}, {each}." for each in model.lacking if only.lower() in each.lower())
     if model.peer_problem:
         yield f"The Rust front end on {name}: {model.peer_problem}."
     for each in (each for each in model.inputs if only.lower() in each.lower()):
@@ -129,6 +143,16 @@ def _time_model(
             yield _time_case(stock, patched, (name, model.dtype, each), about, rounds)
 
 
+def _models(model: str | None, about: HostModels) -> Sequence[str]:
+    if model is None:
+        return about.models
+    if model == EVERY_FAMILY:
+        return [REAL_SIZE + name for name in about.families]
+    if model.partition(":")[2] not in about.families:
+        raise BadInput(f"--model {model} names no family of this vLLM. They are {', '.join(about.families)}.")
+    return [model]
+
+
 def bench_host(
     runner: Runner, model: str | None, options: Mapping[str, Any], rounds: int, only: str = "", against: str = PATCHED
 ) -> Host:
@@ -136,16 +160,14 @@ def bench_host(
     copy = runner.project.harness_copy
     if copy and (copy / "adapters").is_dir():
         raise BadInput(f"`bench host` needs the tool's own modelcheck.\n{advice_on_copy(runner.project)}")
-    paths = {}
-    if model:
-        runner, paths[model] = users_model.prepare(runner, model)
-    # A model from the hub or a folder brings its dtype. The tiny networks are saved in fp32, which nobody serves.
-    options = {"dtype": "bfloat16", **options} if not model or model.startswith(users_model.OURS) else options
+    runner, path, options = users_model.prepare_weightless(runner, model or EVERY_FAMILY, options)
     runner = replace(runner, device="cuda" if runner.device == "cuda" else "cpu").with_variables(_ONE_THREAD)
     with worker_pair(runner, "host", against) as workers:
         with step("Loading vLLM twice"):
             about, _ = (worker.ask(HostModels, "describe") for worker in workers)
-        paths = paths or {name: name for name in about.models}
+        paths = (
+            {name: name for name in _models(model, about)} if path.startswith(users_model.OURS) else {str(model): path}
+        )
         found = [
             each for name, path in paths.items() for each in _time_model(workers, name, path, options, only, rounds)
         ]

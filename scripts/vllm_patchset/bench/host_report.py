@@ -1,13 +1,15 @@
 """`bench host`'s result as text."""
 
+import statistics
+
 from modelcheck.messages import HOST_STAGES
 from vllm_patchset.bench.host import Case, Host
 from vllm_patchset.bench.intervals import CONFIDENCE
 from vllm_patchset.system.tables import table
 
 
-def _ms(*seconds: float) -> str:
-    return " / ".join(f"{1000 * each:.1f}" if each < 0.1 else f"{1000 * each:.0f}" for each in seconds)
+def _ms(*seconds: float | None) -> str:
+    return " / ".join("-" if each is None else f"{1000 * each:.{1 if each < 0.1 else 0}f}" for each in seconds)
 
 
 def _megabytes(*sizes: int | None) -> str:
@@ -15,8 +17,15 @@ def _megabytes(*sizes: int | None) -> str:
 
 
 def _times(case: Case) -> list[str]:
-    own = [str(case.speedup), case.verdict, _ms(case.stock.seconds, case.patched.seconds, case.floor.seconds)]
-    return [*own, str(case.floor.ratio)]
+    seconds = _ms(case.stock.seconds, case.patched.seconds, case.floor.seconds if case.floor else None)
+    return [str(case.speedup), case.verdict, seconds, str(case.floor.ratio) if case.floor else "-"]
+
+
+def _across_models(name: str, cases: list[Case]) -> list[str]:
+    ranked = sorted(cases, key=lambda case: case.speedup.value)
+    median = statistics.median(case.speedup.value for case in cases)
+    ends = (f"{case.speedup.value:.2f} {case.model}" for case in (ranked[0], ranked[-1]))
+    return [name, str(len(cases)), f"{median:.2f}", *ends, str(sum(case.verdict == "slower" for case in cases))]
 
 
 def _rust(case: Case) -> list[str]:
@@ -33,8 +42,12 @@ def _sizes(case: Case) -> list[str]:
         upload = _megabytes(stock.pageable_bytes, patched.pageable_bytes)
     else:
         upload = _ms(stock.upload_seconds, patched.upload_seconds)
-    sent = _megabytes(stock.bytes_sent, patched.bytes_sent, case.pixel_bytes)
-    return [sent, _megabytes(stock.peak_bytes, patched.peak_bytes, case.floor.peak_bytes), upload]
+    sent = _megabytes(stock.bytes_sent, patched.bytes_sent, case.pixel_bytes or None)
+    return [
+        sent,
+        _megabytes(stock.peak_bytes, patched.peak_bytes, case.floor.peak_bytes if case.floor else None),
+        upload,
+    ]
 
 
 def describe(result: Host) -> str:
@@ -58,6 +71,10 @@ def describe(result: Host) -> str:
             if cells is not _rust or any(each.rust for each in cases)
         )
         sections.append(f"{model}, {dtype}\n" + "\n\n".join(parts))
+    if len({case.model for case in result.cases}) > 1:
+        names = dict.fromkeys(case.input for case in result.cases)
+        rows = (_across_models(name, [case for case in result.cases if case.input == name]) for name in names)
+        sections.append("All models\n" + table(("input", "models", "median", "least", "most", "slower"), rows))
     if result.not_run:
         sections.append("\n".join(["Not run:", *(f"  {line}" for line in result.not_run)]))
     return "\n\n".join(sections)

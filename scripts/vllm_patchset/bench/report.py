@@ -5,13 +5,14 @@ from collections import Counter
 from dataclasses import asdict
 
 from vllm_patchset.bench.host import Host
+from vllm_patchset.bench.load import Load
 from vllm_patchset.bench.intervals import CONFIDENCE, SAME
 from vllm_patchset.bench.micro import Case, Micro
 from vllm_patchset.bench.serve import Serving
 from vllm_patchset.system.tables import table
 
 
-def as_json(result: Host | Micro | Serving) -> str:
+def as_json(result: Host | Load | Micro | Serving) -> str:
     """JSON has no infinity, so an unbounded rate or interval becomes null."""
     return json.dumps(json.loads(json.dumps(asdict(result)), parse_constant=lambda name: None), indent=2)
 

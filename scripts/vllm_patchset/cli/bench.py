@@ -36,7 +36,11 @@ def bench() -> None:
 
 @command("host", "bench host", "bench host --pin tracking --model ./my-checkpoint --only 1920x1080", group=bench)
 @one_pin
-@click.option("--model", metavar="MODEL", help="A folder, a hub name or real-size:NAME.  [default: each of the last]")
+@click.option(
+    "--model",
+    metavar="MODEL",
+    help="A folder, a hub name, real-size:NAME for any family, or real-size:all.  [default: the main families]",
+)
 @click.option("--only", default="", metavar="TEXT", help="The inputs that have this text in their name.")
 @click.option("--rounds", type=click.IntRange(6, 1000), default=11, show_default=True, help="Timings of each.")
 @_against
@@ -54,7 +58,7 @@ def host_command(
     as_json: bool,
     run_options: RunOptions,
 ) -> None:
-    """Time the host's work on a request, from an encoded picture or video to the upload. No weights are loaded."""
+    """Time the host's work on a request, from encoded media to the upload. No weights are loaded."""
     from vllm_patchset.bench import host_report, report
     from vllm_patchset.bench.host import bench_host
 
@@ -63,6 +67,42 @@ def host_command(
     with runner_for(settings.project, chosen, settings.index, run_options) as runner:
         result = bench_host(runner, name, engine_args, rounds, only, against)
     print(report.as_json(result) if as_json else host_report.describe(result))
+
+
+@command("load", "bench load", "bench load --model ./my-checkpoint --clients 64", group=bench)
+@one_pin
+@click.option(
+    "--model", metavar="MODEL", default="real-size:qwen3-vl", show_default=True, help="As for `bench host`, but one."
+)
+@click.option(
+    "--clients", type=click.IntRange(1), multiple=True, default=(4, 40), show_default=True, help="Repeatable."
+)
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=3, show_default=True, help="Of a round.")
+@click.option("--rounds", type=click.IntRange(6, 1000), default=7, show_default=True, help="Of each build.")
+@_against
+@engine_args_option
+@json_flag
+@_with_run_options
+def load_command(
+    settings: Settings,
+    pin: str,
+    model: str,
+    clients: tuple[int, ...],
+    seconds: float,
+    rounds: int,
+    against: str,
+    engine_args: dict[str, Any],
+    as_json: bool,
+    run_options: RunOptions,
+) -> None:
+    """Count the new pictures a second that the front end takes on all cores, and its peak memory."""
+    from vllm_patchset.bench import load, report
+
+    name, chosen = users_model.checked_name(model), settings.pin_to_build(pin)
+    require_engine(settings.project, chosen, "`bench load`")
+    with runner_for(settings.project, chosen, settings.index, run_options) as runner:
+        result = load.bench_load(runner, name, engine_args, clients, seconds, rounds, against)
+    print(report.as_json(result) if as_json else load.describe(result))
 
 
 @command("micro", "bench micro", "bench micro --pin tracking --only bfloat16 --json", group=bench)

@@ -7,12 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from modelcheck.messages import REAL_SIZE, ModelAnswers, ModelJob, Prompt
+from modelcheck.messages import REAL_SIZE, TINY, ModelAnswers, ModelJob, Prompt
 from modelcheck.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.system.errors import BadInput, CheckFailed
 
-TINY = "tiny:"
 OURS = (TINY, REAL_SIZE)
 """The starts of the names of checkpoints that are made on the spot."""
 
@@ -38,6 +37,14 @@ def prepare(runner: Runner, model: str) -> tuple[Runner, str]:
             raise BadInput(f"Cannot make {model} for vLLM {runner.series.pin.version}.\n{run.tail()}")
         model = str(folder)
     return replace(runner, users_model=True, uses_hub=not Path(model).is_absolute()), model
+
+
+def prepare_weightless(runner: Runner, model: str, options: Mapping[str, Any]) -> tuple[Runner, str, Mapping[str, Any]]:
+    """For a front end alone, whose process makes our own checkpoints itself. Also the engine's options."""
+    if not model.startswith(OURS):
+        return *prepare(runner, model), options
+    # A model from the hub or a folder brings its dtype. The tiny networks are saved in fp32, which nobody serves.
+    return runner, model, {"dtype": "bfloat16", **options}
 
 
 def answers_on_both(

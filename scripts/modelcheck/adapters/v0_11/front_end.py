@@ -11,7 +11,10 @@ from vllm.entrypoints.chat_utils import (
     parse_chat_messages,
     resolve_chat_template_content_format,
 )
-from vllm.multimodal.utils import MediaConnector, group_mm_kwargs_by_modality
+from vllm.multimodal.audio import AudioMediaIO
+from vllm.multimodal.image import ImageMediaIO
+from vllm.multimodal.utils import group_mm_kwargs_by_modality
+from vllm.multimodal.video import VideoMediaIO
 from vllm.transformers_utils.tokenizer import init_tokenizer_from_configs
 from vllm.v1.engine.processor import Processor
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner
@@ -20,7 +23,7 @@ from modelcheck.adapters.common import WeightlessFrontEnd
 
 
 class FrontEnd011(WeightlessFrontEnd):
-    media_connector = MediaConnector
+    decoders: tuple[type, ...] = (AudioMediaIO, ImageMediaIO, VideoMediaIO)
 
     def __init__(self, model: str, options: Mapping[str, Any]) -> None:
         super().__init__(model, options)
@@ -36,6 +39,9 @@ class FrontEnd011(WeightlessFrontEnd):
         )
         prompt = {"prompt_token_ids": tokenizer.encode(text, add_special_tokens=False), "multi_modal_data": media}
         return self._processor.process_inputs("request", prompt, SamplingParams(max_tokens=1))[1]
+
+    async def request_async(self, messages: list[dict[str, Any]]) -> Any:
+        return self.request(messages)
 
     def forget(self) -> None:
         self._processor.clear_cache()

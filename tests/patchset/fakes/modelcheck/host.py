@@ -12,7 +12,7 @@ is_patched = "patchset" in vllm.__version__
 
 class Bench:
     def describe(self):
-        return HostModels("none", None, "none", ("real-size:tiny",))
+        return HostModels("none", None, "none", ("real-size:tiny",), ("tiny", "small"))
 
     def open(self, model, options, with_peer):
         return HostModel(options["dtype"], ("small JPEG", "large JPEG", "long MP4"), None)
