@@ -2,8 +2,9 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,6 +17,20 @@ from modelcheck.front_ends import chat_folder, data_url, front_end_of, part
 from modelcheck.pixels import over_the_wire
 
 MEDIA_TYPES = {"image": "image/png", "video": "video/mp4", "audio": "audio/wav"}
+
+
+@contextmanager
+def with_variables(**variables: str) -> Iterator[None]:
+    """vLLM reads its variables only once in a process that has started an engine."""
+    from vllm import envs
+
+    uncached = getattr(envs.__getattr__, "__wrapped__", envs.__getattr__)
+    with mock.patch.dict(os.environ, variables), mock.patch.object(envs, "__getattr__", uncached):
+        yield
+
+
+def switched_off() -> AbstractContextManager[None]:
+    return with_variables(VLLM_USE_FAST_MEDIA_PATH="0")
 
 
 @functools.cache

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import asdict
 
 from vllm_patchset.bench.host import Host
-from vllm_patchset.bench.load import Load
 from vllm_patchset.bench.intervals import CONFIDENCE, SAME
+from vllm_patchset.bench.load import Load
 from vllm_patchset.bench.micro import Case, Micro
 from vllm_patchset.bench.serve import Serving
 from vllm_patchset.system.tables import table

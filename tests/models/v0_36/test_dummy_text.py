@@ -1,6 +1,7 @@
 """The text that a processor is given beside the media is not expanded, unless the model reads the result."""
 
 import ast
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -8,7 +9,7 @@ import pytest
 import transformers
 import vllm
 
-from modelcheck.chats import folder_of, new_front_end, outcome, sent, small_file
+from modelcheck.chats import folder_of, new_front_end, outcome, sent, small_file, switched_off
 from modelcheck.checkpoints import checkpoint
 from modelcheck.front_ends import question
 from modelcheck.media import Image
@@ -44,11 +45,11 @@ def test_placeholders_are_not_expanded_for_the_tokenizer(model, modality, mark):
     assert most_marks(mark, lambda: front_end.request(messages)) <= 1
 
 
-@pytest.mark.parametrize("why", ["a plugin's processor", "the switch"])
-def test_others_keep_the_whole_text(why, monkeypatch):
-    monkeypatch.setenv("VLLM_USE_FAST_MEDIA_PATH", str(int(why != "the switch")))
-    path = PixelPath("qwen3-vl", checkpoint("qwen3-vl"), subclassed=why != "the switch")
-    assert most_marks("<|image_pad|>", lambda: path.items("image", [Image().render()])) > 4
+@pytest.mark.parametrize("is_plugin", [True, False])
+def test_a_plugins_processor_and_the_switch_keep_the_whole_text(is_plugin):
+    path = PixelPath("qwen3-vl", checkpoint("qwen3-vl"), subclassed=is_plugin)
+    with nullcontext() if is_plugin else switched_off():
+        assert most_marks("<|image_pad|>", lambda: path.items("image", [Image().render()])) > 4
 
 
 def truncated(folder):

@@ -12,7 +12,7 @@ import transformers
 from torch.utils._pytree import tree_leaves
 from transformers.image_processing_backends import TorchvisionBackend
 
-from modelcheck.chats import digest, folder_of, new_front_end, outcome, sent, small_file
+from modelcheck.chats import digest, folder_of, new_front_end, outcome, sent, small_file, switched_off
 from modelcheck.checkpoints import checkpoint
 from modelcheck.front_ends import question
 from modelcheck.media import Image
@@ -62,8 +62,8 @@ def test_the_switch_a_subclass_and_transformers_itself_keep_stocks_path(monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(images, "__class__", type(type(images).__name__, (type(images),), {}))
         assert not resizes_channels_last(path)
-    monkeypatch.setenv("VLLM_USE_FAST_MEDIA_PATH", "0")
-    assert not resizes_channels_last(path)
+    with switched_off():
+        assert not resizes_channels_last(path)
 
 
 @needs_the_patch

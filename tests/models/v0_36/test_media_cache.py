@@ -5,7 +5,6 @@ import contextvars
 import functools
 import gc
 import http.server
-import os
 import threading
 import weakref
 from contextlib import closing, contextmanager
@@ -19,7 +18,17 @@ from vllm.exceptions import VLLMValidationError
 from vllm.multimodal.media import MediaConnector
 from vllm.utils.serial_utils import tensor2base64
 
-from modelcheck.chats import as_received, counting_decodes, folder_of, new_front_end, outcome, sent, small_file
+from modelcheck.chats import (
+    as_received,
+    counting_decodes,
+    folder_of,
+    new_front_end,
+    outcome,
+    sent,
+    small_file,
+    switched_off,
+    with_variables,
+)
 from modelcheck.encoded import picture_file, remuxed, scene
 from modelcheck.front_ends import data_url, part, question
 from modelcheck.official import on_stock
@@ -73,9 +82,8 @@ def test_what_is_cached_is_not_decoded(modality, cache, tmp_path):
     assert len(decodes) == 1
 
 
-def test_the_switch_decodes_it_again(monkeypatch):
-    monkeypatch.setenv("VLLM_USE_FAST_MEDIA_PATH", "0")
-    with closing(new_front_end("qwen3-vl")) as front_end, counting_decodes(front_end) as decodes:
+def test_the_switch_decodes_it_again():
+    with switched_off(), closing(new_front_end("qwen3-vl")) as front_end, counting_decodes(front_end) as decodes:
         for _ in range(2):
             ask(front_end, [sent("image", small_file("image"))])
     assert len(decodes) == 2
@@ -83,7 +91,7 @@ def test_the_switch_decodes_it_again(monkeypatch):
 
 def outcomes(model, folder, options, variables, requests):
     """Each request twice, since the second finds what the first has left."""
-    with mock.patch.dict(os.environ, variables), closing(new_front_end(model, folder, **options)) as front_end:
+    with with_variables(**variables), closing(new_front_end(model, folder, **options)) as front_end:
         return [outcome(front_end, question(parts), **extras) for parts, extras in requests for _ in range(2)]
 
 
@@ -173,11 +181,12 @@ def test_identifiers_duplicates_and_embeddings_are_as_on_stock(options):
 
 
 @pytest.mark.parametrize("cache", ["lru", "shm"])
-@pytest.mark.parametrize("step", ["tokenize_prompts_async", "_process_multimodal"])
-def test_an_entry_that_is_lost_after_its_look_up_is_decoded_after_all(patched, cache, step):
+@pytest.mark.parametrize("step", ["_apply_chat_media_io_kwargs", "_process_multimodal"])
+@pytest.mark.parametrize("is_async", [True, False])
+def test_an_entry_that_is_lost_after_its_look_up_is_decoded_after_all(patched, cache, step, is_async):
     with closing(new_front_end("qwen3-vl", **CACHES[cache])) as front_end:
         renderer, parts = front_end.renderer, [image(), sent("video", small_file("video"))]
-        first, original, once = as_received(ask(front_end, parts)), getattr(renderer, step), [None]
+        first, original, once = as_received(ask(front_end, parts, is_async)), getattr(renderer, step), [None]
 
         def evicting(*args, **kwargs):
             result = original(*args, **kwargs)
@@ -187,10 +196,16 @@ def test_an_entry_that_is_lost_after_its_look_up_is_decoded_after_all(patched, c
             return result
 
         with mock.patch.object(renderer, step, evicting), counting_decodes(front_end) as decodes:
-            again = as_received(ask(front_end, parts))
+            again = as_received(ask(front_end, parts, is_async))
     assert sorted(decodes) == ["ImageMediaIO", "VideoMediaIO"]
     assert again == first or cache == "shm"  # Whose items are addresses.
     assert all(again["items"])
+
+
+def test_a_model_that_bypasses_the_cache_gets_its_pictures():
+    """H2OVL does so for more than one picture."""
+    *_, both = same_as_stock("h2ovl", [([image(0)], {}), ([image(1)], {}), ([image(0), image(1)], {})])
+    assert all(both["items"])
 
 
 def test_an_identifier_outlasts_a_request_that_fails():

@@ -128,9 +128,43 @@ def test_prompts_that_are_rendered_together_can_be_sent_in_their_order():
         for images in ([scene(120, 120), shared], [shared])
     ]
     info = renderer.mm_processor.info
+
+    async def together():
+        return await asyncio.gather(*(renderer.render_cmpl_async([each]) for each in prompts))
+
     with closing(front_end), before(info, "parse_mm_data", lambda data: time.sleep(0.3 * (len(data["image"]) == 2))):
-        first, _ = asyncio.run(renderer.render_cmpl_async(prompts))
+        (first,), _ = asyncio.run(together())
     assert all(first["mm_kwargs"]["image"])
+
+
+def test_a_prompt_whose_sibling_has_failed_leaves_the_mirror_alone(patched):
+    async def batch():
+        with pytest.raises(VLLMValidationError, match="At most"):
+            await renderer.render_cmpl_async([good, {"prompt": "?", "multi_modal_data": {"audio": [None]}}])
+        failed.set()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+        return await renderer.process_for_engine_async(renderer.tokenize_prompt(good, tokens), 0)
+
+    with closing(new_front_end("qwen3-vl")) as front_end:
+        renderer, failed, tokens = front_end.renderer, threading.Event(), front_end.renderer.default_cmpl_tok_params
+        good = {"prompt": "<|vision_start|><|image_pad|><|vision_end|>", "multi_modal_data": {"image": scene(96, 96)}}
+        with before(transformers.ProcessorMixin, "_process_images", lambda *_: failed.wait(PATIENCE)):
+            assert all(asyncio.run(batch())["mm_kwargs"]["image"])
+
+
+def test_a_request_waits_for_the_warmup():
+    """Some processors enter numba's workqueue, which ends the process if two threads do."""
+    steps = []
+    with (
+        closing(new_front_end("qwen3-vl")) as front_end,
+        mock.patch.object(
+            front_end.renderer, "warmup_mm", side_effect=lambda: (time.sleep(0.3), steps.append("warmup"))
+        ),
+        before(transformers.ProcessorMixin, "_process_images", lambda *_: steps.append("request")),
+    ):
+        front_end.renderer.start_mm_warmup_in_background()
+        front_end.request(question([large(0)]))
+    assert steps == ["warmup", "request"]
 
 
 def test_the_tokenize_endpoints_cache_leaves_the_mirror_alone():

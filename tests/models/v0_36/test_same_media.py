@@ -7,7 +7,7 @@ from modelcheck.defaults.registry import families_by_name
 from modelcheck.encoded import picture_file, scene
 from modelcheck.family import all_families
 from modelcheck.front_ends import question
-from modelcheck.official import on_stock, start_on_stock
+from modelcheck.official import start_on_stock
 from modelcheck.settings import SETTINGS
 
 RELEASES = ">=0.36.dev0"
@@ -54,9 +54,12 @@ def requests():
 @pytest.mark.parametrize("model", SETTINGS.families or list(families_by_name()))
 def test_the_engine_gets_what_stock_sends_it(model, requests):
     is_guess = model not in {each.name for each in all_families()}
-    if is_guess and not loads(model):
-        assert not on_stock(loads, model)
-        return
+    if is_guess:
+        with start_on_stock(loads, model) as stocks:
+            does_load = loads(model)
+        assert does_load == stocks.result()
+        if not does_load:
+            return
     case = (model, folder_of(model), requests)
     with start_on_stock(outcomes, *case) as stocks:
         ours = outcomes(*case)
