@@ -71,9 +71,9 @@ class Bench:
             # The first request may bring work of its own, such as a processor's check of itself.
             with noting_resizes() as self._resizes:
                 self._sampler = Sampler(self._front_end, messages, self._input.is_seen, self._pool)
+            self.run()
         except Exception as error:  # As for a prompt that is too long for this model.
             return HostInput(0, refusal=str(error)[:300])
-        self.run()
         self._urls = [each[each["type"]]["url"] for each in messages[0]["content"] if each["type"] != "text"]
         pixel_bytes = self._floor.submit(floor, self._urls, self._resizes).result()[1] if self._input.has_floor else 0
         try:

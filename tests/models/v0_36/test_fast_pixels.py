@@ -130,7 +130,7 @@ SMALLER = {
 @pytest.mark.parametrize("name", sorted(fast_pixels.FAST_PROCESSORS) if fast_pixels else [])
 def test_each_listed_class_gives_its_own_bits(name):
     rng, original, taken = random.Random(name), getattr(transformers, name)(**SMALLER.get(name, {})), 0
-    for settings in (*VALUES, {}, {}):
+    for settings in (*VALUES, {}, {"input_data_format": "channels_last"}):
         seed, dtype = rng.getrandbits(32), rng.choice((torch.bfloat16, torch.float16, torch.float32))
         fast = fast_pixels.with_fast_pixels(original, dtype)
         assert fast is not original

@@ -50,6 +50,20 @@ def other_colours():
     return lambda packet, number: number == 25 and sequence + bytes(packet)
 
 
+def swapped(packet, number):
+    packet.dts -= 512
+    packet.pts += {1: 512, 2: -512}.get(number, 0)
+
+
+def with_wide_offsets(file):
+    """Its one chunk's offset in 64 bits, as cameras write it."""
+    for box in (b"moov", b"trak", b"mdia", b"minf", b"stbl"):
+        at = file.rindex(box)
+        file = edited(file, box, -8, ">I", int.from_bytes(file[at - 4 : at]) + 4)
+    at = file.rindex(b"stco") - 4
+    return file[:at] + struct.pack(">I4s3I", 24, b"co64", 0, 1, 0) + file[at + 16 :]
+
+
 def with_colours(file):
     """In the container alone, where a box of the same size was."""
     at = file.rindex(b"btrt")
@@ -61,6 +75,8 @@ def files():
     plain = clip()
     thinned = {
         "plain": plain,
+        "baseline": clip(encoder={"profile": "baseline", "x264-params": "keyint=20"}),
+        "wide offsets": with_wide_offsets(plain),
         "one group": clip("keyint=250"),
         "no B-frames": clip("keyint=20:bframes=0"),
         "open groups": clip("keyint=25:open-gop=1"),
@@ -88,6 +104,7 @@ def files():
         "times wrong": remuxed(
             plain, lambda packet, _: setattr(packet, "pts", packet.pts + 700 * (packet.pts == 3072))
         ),
+        "times swapped": remuxed(clip("keyint=25:bframes=0"), swapped),
         "fragments": clip(muxer={"movflags": "frag_keyframe+empty_moov"}),
         "Matroska": clip(container="matroska"),
         "MPEG-4": clip(codec="mpeg4", encoder={}),
