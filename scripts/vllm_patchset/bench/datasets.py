@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-VISION_ARENA, GENERATED, FULL_HD = "vision-arena", "generated", "1080p"
+VISION_ARENA, GENERATED, FULL_HD, REPEATED = "vision-arena", "generated", "1080p", "repeated"
 _SIZES = ((224, 224), (256, 448), (480, 320))
 _BLOCK = 32
 _ANSWER_TOKENS = 16
@@ -23,9 +23,10 @@ class Dataset:
 def _write_picture(path: Path, number: int, name: str, generator: "Generator") -> Path:
     import PIL.Image
 
-    if name == FULL_HD:  # Smooth, with detail every 12 pixels, as `bench host` has them.
+    if name in (FULL_HD, REPEATED):  # Smooth, with detail every 12 pixels, as `bench host` has them.
         coarse = PIL.Image.fromarray(generator.integers(0, 256, (90, 160, 3), dtype="uint8"))
-        coarse.resize((1920, 1080), PIL.Image.Resampling.BICUBIC).save(path := path.with_suffix(".jpg"), quality=85)
+        path = path.with_suffix(".jpg" if name == FULL_HD else ".png")
+        coarse.resize((1920, 1080), PIL.Image.Resampling.BICUBIC).save(path, quality=85)
     else:
         height, width = _SIZES[number % len(_SIZES)]
         blocks = generator.integers(0, 256, (height // _BLOCK, width // _BLOCK, 3), dtype="uint8")
@@ -34,7 +35,7 @@ def _write_picture(path: Path, number: int, name: str, generator: "Generator") -
 
 
 def _generate(name: str, folder: Path, requests: int) -> Dataset:
-    """A new picture for each request, so that no cache answers it.
+    """A new picture for each request, so that no cache answers it; or for `REPEATED` one picture for all.
 
     vLLM's own `random-mm` would do, but 0.11.0 draws image tokens into its prompts, which kills the server.
     """
@@ -43,7 +44,8 @@ def _generate(name: str, folder: Path, requests: int) -> Dataset:
     folder.mkdir()
     generator, rows = np.random.default_rng(0), []
     for number in range(requests):
-        picture = _write_picture(folder / str(number), number, name, generator)
+        if name != REPEATED or not number:
+            picture = _write_picture(folder / str(number), number, name, generator)
         turns = [{"value": f"Describe picture number {number} in detail."}, {"value": "It has coloured squares."}]
         rows.append({"conversations": turns, "image": picture.as_uri()})
     (listing := folder / "requests.json").write_text(json.dumps(rows))

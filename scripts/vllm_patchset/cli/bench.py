@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from vllm_patchset.bench.datasets import FULL_HD, GENERATED, VISION_ARENA
+from vllm_patchset.bench.datasets import FULL_HD, GENERATED, REPEATED, VISION_ARENA
 from vllm_patchset.cli.base import FOLDER, Settings, cli, command, examples, json_flag, one_pin
 from vllm_patchset.cli.run_options import engine_args_option, with_run_options
 from vllm_patchset.runner import users_model
@@ -163,7 +163,7 @@ def _words(context: click.Context, parameter: click.Parameter, text: str) -> lis
 )
 @click.option(
     "--dataset",
-    type=click.Choice([VISION_ARENA, GENERATED, FULL_HD]),
+    type=click.Choice([VISION_ARENA, GENERATED, FULL_HD, REPEATED]),
     help="[default: vision-arena; generated without a GPU]",
 )
 @click.option("--requests", type=click.IntRange(1), default=1000, show_default=True, help="In each run.")
