@@ -181,3 +181,8 @@ def test_added_lines_that_never_ran():
     )
     assert [(line.number, line.text) for line in never_run("f.py", before, after, {1, 2, 9, 10})] == [(5, "1,")]
     assert [line.text for line in never_run("f.py", before, after, {1, 2, 3})] == ["y = 1"]
+
+
+def test_lines_for_type_checkers_alone_need_not_run():
+    after = b"if TYPE_CHECKING:\n    import a\nelse:\n    import b\nif not TYPE_CHECKING:\n    import c\n"
+    assert [line.text for line in never_run("f.py", b"", after, {1, 5})] == ["import b", "import c"]

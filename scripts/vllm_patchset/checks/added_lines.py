@@ -19,7 +19,7 @@ class Line:
 
 
 def never_run(path: str, before: bytes, after: bytes, executed: Collection[int]) -> list[Line]:
-    """The added lines of `after` whose statement has no line in `executed`."""
+    """The added lines of `after` whose statement has no line in `executed`, save those for type checkers alone."""
     old, new = before.decode(errors="replace").split("\n"), after.decode(errors="replace").split("\n")
     matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
     added = [
@@ -27,7 +27,10 @@ def never_run(path: str, before: bytes, after: bytes, executed: Collection[int])
     ]
     # Outer statements come first, so each line ends up with the innermost.
     owner: dict[int, range] = {}
+    for_type_checkers: set[int] = set()
     for node in ast.walk(parse(after)):
+        if isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
+            for_type_checkers.update(range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1))
         if isinstance(node, ast.stmt):
             first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
             span = range(first, (node.end_lineno or first) + 1)
@@ -38,7 +41,7 @@ def never_run(path: str, before: bytes, after: bytes, executed: Collection[int])
     return [
         Line(path, number, new[number - 1].strip())
         for number in code
-        if not any(line in executed for line in owner[number])
+        if number not in for_type_checkers and not any(line in executed for line in owner[number])
     ]
 
 
