@@ -135,8 +135,9 @@ def test_the_bundled_guards_state_their_releases_and_go_on_after_them(tmp_path):
     files = list(Project.bundled().model_tests.glob("v*/test_*.py"))
     assert files
     assert [file for file in files if stated(file, "RELEASES") is None] == []
-    later = [file.parent.name for file in files if is_among(releases_of(file), Version("0.37.0"))]
-    assert later == ["v0_35"] * len(list(Project.bundled().model_tests.glob("v0_35/test_*.py")))
+    later = {file for file in files if is_among(releases_of(file), Version("0.37.0"))}
+    twins = Project.bundled().model_tests / "v0_35/test_host_pixels.py"  # Later series have no twin processors.
+    assert later == {file for file in files if file.parent.name != "v0_11"} - {twins}
     for folder, releases in {"v0_11": "==0.11.*", "v0_35": ">=0.35", "mine": ""}.items():  # As `init` once left them.
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "test_old.py").write_text("")

@@ -126,3 +126,10 @@ def test_other_servers_get_patches_and_may_send_no_frames():
 def test_the_arena_and_normalising_on_the_host_keep_the_patches(options):
     with closing(new_front_end("qwen3-vl", **options)) as front_end:
         assert "pixel_values" in items_of(front_end, [sent("image", small_file("image"))])[0]
+
+
+def test_frames_are_kept_for_one_size_of_patch_only():
+    keeper = pytest.importorskip("vllm.multimodal.frames").FrameKeeper()
+    pixels = torch.zeros(1, 224, 224, 3, dtype=torch.uint8).movedim(-1, -3)
+    assert keeper.keep(pixels, (14, 2, 2)).shape == (1, 16 * 16, 3 * 14 * 14)
+    assert keeper.keep(pixels, (16, 2, 2)) is None

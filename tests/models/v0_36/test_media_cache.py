@@ -267,3 +267,27 @@ def test_no_decoded_media_outlives_its_request():
             assert alive() == []
         finally:
             gc.enable()
+
+
+def test_a_result_that_was_made_of_neither_the_cache_nor_the_media_is_dropped(patched):
+    with closing(new_front_end("qwen3-vl")) as front_end, counting_decodes(front_end) as decodes:
+        first = as_received(ask(front_end, [image()]))
+        real = front_end.renderer._process_multimodal
+
+        def heedless(prompt, media, **options):
+            return {} if media["image"][0] is None else real(prompt, media, **options)
+
+        with mock.patch.object(front_end.renderer, "_process_multimodal", heedless):
+            assert as_received(ask(front_end, [image()])) == first | {"items": [None]}
+    assert len(decodes) == 2
+
+
+def test_clearing_a_requests_view_leaves_the_cache_whole(patched):
+    from vllm.multimodal.cache.staged import StagedCache
+
+    shared = mock.Mock()
+    view = StagedCache(shared, {"hash": mock.Mock()})
+    view.clear_cache()
+    assert (view.entries, shared.mock_calls) == ({}, [])
+    assert view.make_stats(delta=True) is shared.cache.make_stats.return_value
+    shared.cache.make_stats.assert_called_once_with(delta=True)

@@ -201,3 +201,21 @@ def test_damage_to_the_tables_gives_stocks_frames_or_stocks_error():
             cases[at, value] = file, {"num_frames": 5}
     assert len(cases) > 30
     assert all_loaded(cases) == on_stock(all_loaded, cases)
+
+
+def test_files_of_very_many_parts_are_left_to_the_decoder():
+    h264 = pytest.importorskip("vllm.multimodal.video_decoders.h264")
+    plain, filler = files()[0]["plain"], struct.pack(">I3B", 3, 12, 0xFF, 0x80)
+    for count, is_thinned in ((2, True), (2000, False)):
+        boxes = plain + struct.pack(">I4s", 8, b"free") * count
+        units = remuxed(plain, lambda packet, number, count=count: number == 3 and bytes(packet) + filler * count)
+        assert [h264.H264Video.open(file) is not None for file in (boxes, units)] == [is_thinned] * 2
+
+
+def test_frames_that_the_thinned_clip_cannot_give_are_left_to_stocks_code():
+    h264 = pytest.importorskip("vllm.multimodal.video_decoders.h264")
+    read = pytest.importorskip("vllm.multimodal.video_decoders.opencv")._read_needed_frames
+    video = h264.H264Video.open(files()[0]["plain"])
+    assert read(video, [0, FRAMES - 1], 96, 64).shape == (2, 64, 96, 3)
+    assert [read(video, wanted, 96, 64) for wanted in ([], [-1, 0], [0, FRAMES])] == [None] * 3
+    assert read(video, [0], 64, 96) is None
