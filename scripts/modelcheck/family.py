@@ -64,9 +64,10 @@ class Family(Protocol):
 
     def at_real_size(self) -> "Family":
         """The family whose `tiny` has the real model's processor settings, as far as this one knows them."""
-        if not self.has_real_size:
-            return self
-        return cast("Family", type(type(self).__name__, (type(self),), {"tiny": lambda _: self.real_size()})())
+        return self._with(tiny=lambda _: self.real_size()) if self.has_real_size else self
+
+    def _with(self, **members: object) -> "Family":
+        return cast("Family", type(type(self).__name__, (type(self),), members)())
 
     def finish_checkpoint(self, folder: Path) -> None:
         """Change the saved files, where vLLM does not load what transformers has saved."""

@@ -37,7 +37,7 @@ class PixelPath:
 
     def process(self, modality: str, media: Sequence[Any], settings: Mapping[str, Any] | None = None) -> Any:
         info, own = self.processor.info, copy.deepcopy(dict(settings or {}))
-        mark = self.family.image_mark if modality == "image" else self.family.video_mark
+        mark = self.family.marks[modality]
         prompt = info.get_tokenizer().encode(f"a {mark}" * len(media))
         if _is_first_generation():
             return self.processor.apply(prompt, {modality: list(media)}, own)

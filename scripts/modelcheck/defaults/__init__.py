@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from modelcheck.family import Family
 
@@ -64,9 +64,7 @@ class FromDefaults(Family):
         return config, self.processor(config, tokenizer)
 
     def at_real_size(self) -> Family:
-        if self.real_part_arguments is None:
-            return self
-        return cast("Family", type(type(self).__name__, (type(self),), {"part_arguments": self.real_part_arguments})())
+        return self if self.real_part_arguments is None else self._with(part_arguments=self.real_part_arguments)
 
     def write_without_weights(self, folder: Path) -> None:
         config, processor = self.tiny()

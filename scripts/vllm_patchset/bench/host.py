@@ -118,15 +118,15 @@ def _time_case(stock: Worker, patched: Worker, names: tuple[str, str, str], abou
 
 
 def _time_model(
-    workers: tuple[Worker, Worker], name: str, path: str, options: Mapping[str, Any], only: str, rounds: int
+    workers: tuple[Worker, Worker], name: str, options: Mapping[str, Any], only: str, rounds: int
 ) -> Iterator[Case | str]:
     """Its cases, and a sentence for each thing that did not run."""
     stock, patched = workers
     with step(f"Loading the front end of {name} twice"):
-        if (model := stock.ask(HostModel, "open", path, options, True)).refusal:
+        if (model := stock.ask(HostModel, "open", name, options, True)).refusal:
             yield f"{name}: stock vLLM does not load it: {model.refusal}"
             return
-        if refusal := patched.ask(HostModel, "open", path, options, False).refusal:
+        if refusal := patched.ask(HostModel, "open", name, options, False).refusal:
             raise CheckFailed(f"{name}: stock vLLM loads it, and the patched one does not: {refusal}")
     yield from (f"{name}, {each}." for each in model.lacking if only.lower() in each.lower())
     if model.peer_problem:
@@ -148,7 +148,7 @@ def _models(model: str | None, about: HostModels) -> Sequence[str]:
         return about.models
     if model == EVERY_FAMILY:
         return [REAL_SIZE + name for name in about.families]
-    if model.partition(":")[2] not in about.families:
+    if model.startswith(users_model.OURS) and model.partition(":")[2] not in about.families:
         raise BadInput(f"--model {model} names no family of this vLLM. They are {', '.join(about.families)}.")
     return [model]
 
@@ -160,17 +160,12 @@ def bench_host(
     copy = runner.project.harness_copy
     if copy and (copy / "adapters").is_dir():
         raise BadInput(f"`bench host` needs the tool's own modelcheck.\n{advice_on_copy(runner.project)}")
-    runner, path, options = users_model.prepare_weightless(runner, model or EVERY_FAMILY, options)
+    runner, options = users_model.prepare_weightless(runner, model or EVERY_FAMILY, options)
     runner = replace(runner, device="cuda" if runner.device == "cuda" else "cpu").with_variables(_ONE_THREAD)
     with worker_pair(runner, "host", against) as workers:
         with step("Loading vLLM twice"):
             about, _ = (worker.ask(HostModels, "describe") for worker in workers)
-        paths = (
-            {name: name for name in _models(model, about)} if path.startswith(users_model.OURS) else {str(model): path}
-        )
-        found = [
-            each for name, path in paths.items() for each in _time_model(workers, name, path, options, only, rounds)
-        ]
+        found = [each for name in _models(model, about) for each in _time_model(workers, name, options, only, rounds)]
     cases = [each for each in found if isinstance(each, Case)]
     not_run = [each for each in found if isinstance(each, str)]
     if not cases:

@@ -50,11 +50,11 @@ def bench_load(
     against: str = PATCHED,
 ) -> Load:
     """The levels run from the lowest up, since a process's peak memory never falls."""
-    runner, path, options = users_model.prepare_weightless(runner, model, options)
+    runner, options = users_model.prepare_weightless(runner, model, options)
     levels = []
     with worker_pair(replace(runner, device="cpu"), "host.load", against) as workers:
         with step(f"Loading the front end of {model} twice"):
-            machine, _ = (worker.ask(LoadMachine, "open", path, options) for worker in workers)
+            machine, _ = (worker.ask(LoadMachine, "open", model, options) for worker in workers)
         if not machine.takes_pictures:
             raise BadInput(f"{model} takes no pictures.")
         for count in sorted(set(clients)):

@@ -39,12 +39,12 @@ def prepare(runner: Runner, model: str) -> tuple[Runner, str]:
     return replace(runner, users_model=True, uses_hub=not Path(model).is_absolute()), model
 
 
-def prepare_weightless(runner: Runner, model: str, options: Mapping[str, Any]) -> tuple[Runner, str, Mapping[str, Any]]:
-    """For a front end alone, whose process makes our own checkpoints itself. Also the engine's options."""
+def prepare_weightless(runner: Runner, model: str, options: Mapping[str, Any]) -> tuple[Runner, Mapping[str, Any]]:
+    """For a front end alone, whose process makes our own checkpoints itself. The runner, and the engine's options."""
     if not model.startswith(OURS):
-        return *prepare(runner, model), options
+        return prepare(runner, model)[0], options
     # A model from the hub or a folder brings its dtype. The tiny networks are saved in fp32, which nobody serves.
-    return runner, model, {"dtype": "bfloat16", **options}
+    return runner, {"dtype": "bfloat16", **options}
 
 
 def answers_on_both(
