@@ -274,7 +274,7 @@ class HostSample:
 class LoadMachine:
     hardware: str
     cores: int
-    takes_pictures: bool
+    families: tuple[str, ...]
 
 
 @dataclass(frozen=True)

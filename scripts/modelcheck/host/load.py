@@ -7,6 +7,7 @@ import os
 import time
 
 from modelcheck.adapters import adapter
+from modelcheck.defaults.registry import families_by_name
 from modelcheck.encoded import picture_file, scene
 from modelcheck.front_ends import data_url, open_front_end, part, question
 from modelcheck.messages import LoadMachine, LoadSample
@@ -23,9 +24,13 @@ class Bench:
         # Decoders ignore what follows a picture, so a serial number there makes it new to every cache.
         self._urls = [data_url("image/jpeg", file + bytes(-len(file) % 3)) for file in files]
 
-    def open(self, model: str, options: dict[str, object]) -> LoadMachine:
+    def describe(self) -> LoadMachine:
+        return LoadMachine(processor_name(), len(os.sched_getaffinity(0)), tuple(families_by_name()))
+
+    def open(self, model: str, options: dict[str, object]) -> bool:
+        """Whether it takes pictures."""
         self._front_end, _ = open_front_end(model, options)
-        return LoadMachine(processor_name(), len(os.sched_getaffinity(0)), self._front_end.takes("image", 1))
+        return self._front_end.takes("image", 1)
 
     def run(self, clients: int, seconds: float) -> LoadSample:
         from vllm.v1.serial_utils import MsgpackEncoder

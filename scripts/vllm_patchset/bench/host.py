@@ -148,8 +148,7 @@ def _models(model: str | None, about: HostModels) -> Sequence[str]:
         return about.models
     if model == EVERY_FAMILY:
         return [REAL_SIZE + name for name in about.families]
-    if model.startswith(users_model.OURS) and model.partition(":")[2] not in about.families:
-        raise BadInput(f"--model {model} names no family of this vLLM. They are {', '.join(about.families)}.")
+    users_model.require_family(model, about.families)
     return [model]
 
 

@@ -54,8 +54,10 @@ def bench_load(
     levels = []
     with worker_pair(replace(runner, device="cpu"), "host.load", against) as workers:
         with step(f"Loading the front end of {model} twice"):
-            machine, _ = (worker.ask(LoadMachine, "open", model, options) for worker in workers)
-        if not machine.takes_pictures:
+            machine = workers[0].ask(LoadMachine, "describe")
+            users_model.require_family(model, machine.families)
+            takes_pictures, _ = (worker.ask(bool, "open", model, options) for worker in workers)
+        if not takes_pictures:
             raise BadInput(f"{model} takes no pictures.")
         for count in sorted(set(clients)):
             with step(f"Sending pictures from {count} clients"):

@@ -27,6 +27,11 @@ def checked_name(model: str) -> str:
     return model
 
 
+def require_family(model: str, families: Sequence[str]) -> None:
+    if model.startswith(OURS) and model.partition(":")[2] not in families:
+        raise BadInput(f"--model {model} names no family of this vLLM. They are {', '.join(families)}.")
+
+
 def prepare(runner: Runner, model: str) -> tuple[Runner, str]:
     """The runner for a checked name, and what to hand to vLLM. Only a name on the hub lets the runner reach out."""
     if model.startswith(OURS):
