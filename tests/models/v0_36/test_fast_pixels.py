@@ -5,6 +5,7 @@ import random
 from contextlib import closing
 from unittest import mock
 
+import PIL.Image
 import pytest
 import torch
 import torch.nn.functional as F
@@ -138,3 +139,30 @@ def test_each_listed_class_gives_its_own_bits(name):
         assert outputs(fast, seed, dict(settings), dtype) == expected, (seed, settings)
         taken += not isinstance(expected, str)
     assert taken >= 4
+
+
+def gemma4_clip(folder, settings):
+    messages = question([sent("video", small_file("video"))])
+    found = outcome(new_front_end("gemma4", folder), messages, mm_processor_kwargs=settings)
+    return found.partition(" on data")[0] if isinstance(found, str) else found
+
+
+@needs_the_patch
+@pytest.mark.parametrize(
+    ("settings", "makes_pictures"),
+    [
+        ({}, False),
+        ({"do_convert_rgb": False}, False),
+        ({"input_data_format": "channels_first"}, True),
+        ({"input_data_format": "channels_last"}, True),
+    ],
+    ids=str,
+)
+def test_gemma4s_frames_become_pictures_only_where_that_matters(settings, makes_pictures):
+    """Transformers takes a picture for planes whatever the settings say, but not so an array."""
+    folder = folder_of("gemma4")
+    gemma4_clip(folder, settings)
+    with mock.patch("vllm.model_executor.models.gemma4_mm.PILImage", wraps=PIL.Image) as pillow:
+        found = gemma4_clip(folder, settings)
+    assert pillow.fromarray.called == makes_pictures
+    assert found == on_stock(gemma4_clip, folder, settings)

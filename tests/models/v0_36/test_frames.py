@@ -10,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from vllm.entrypoints.scale_out.token_in_token_out import mm_serde
 from vllm.multimodal.utils import group_and_batch_mm_items
+from vllm.utils.serial_utils import tensor2base64
 from vllm.v1.serial_utils import MsgpackEncoder
 
 import synccount
@@ -108,6 +109,15 @@ def test_frames_and_patches_make_one_batch(modality, device):
     found = [batches(items, device) for items in (patches, own, [own[0], patches[1]], [patches[0], own[1]])]
     assert [len(each) for each in found] == [1] * 4
     assert len({repr(sorted((key, digest(value)) for key, value in batch.items())) for (batch,) in found}) == 1
+
+
+def test_embeddings_beside_them_leave_the_frames_to_the_gpu():
+    frames = pytest.importorskip("vllm.multimodal.frames")
+    fields = {"image_embeds": torch.ones(4, 192), "image_grid_thw": torch.tensor([1, 4, 4])}
+    embeddings = {"type": "image_embeds", "image_embeds": {key: tensor2base64(each) for key, each in fields.items()}}
+    with closing(new_front_end("qwen3-vl", enable_mm_embeds=True)) as front_end:
+        items = [*items_of(front_end, [sent("image", small_file("image"))]), *items_of(front_end, [embeddings])]
+    assert [frames.FRAMES in each for each in frames.in_one_form(items)] == [True, False]
 
 
 def test_other_servers_get_patches_and_may_send_no_frames():

@@ -187,6 +187,7 @@ def test_an_entry_that_is_lost_after_its_look_up_is_decoded_after_all(patched, c
     with closing(new_front_end("qwen3-vl", **CACHES[cache])) as front_end:
         renderer, parts = front_end.renderer, [image(), sent("video", small_file("video"))]
         first, original, once = as_received(ask(front_end, parts, is_async)), getattr(renderer, step), [None]
+        renderer._media_pipeline.shared_cache(False).pending.clear()  # A worker may not have let go of them yet.
 
         def evicting(*args, **kwargs):
             result = original(*args, **kwargs)

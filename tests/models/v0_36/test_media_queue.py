@@ -1,6 +1,7 @@
 """Requests do not queue behind one thread, and the caches of the front end and the engine stay in step."""
 
 import asyncio
+import gc
 import random
 import threading
 import time
@@ -135,6 +136,65 @@ def test_prompts_that_are_rendered_together_can_be_sent_in_their_order():
     with closing(front_end), before(info, "parse_mm_data", lambda data: time.sleep(0.3 * (len(data["image"]) == 2))):
         (first,), _ = asyncio.run(together())
     assert all(first["mm_kwargs"]["image"])
+
+
+def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order(patched):
+    """As the chunks of a transcription do. The second is slow, and another request passes it."""
+    entered, released, mark = threading.Event(), threading.Event(), "<|vision_start|><|image_pad|><|vision_end|>"
+    prompts = [{"prompt": mark, "multi_modal_data": {"image": [scene(side, side)]}} for side in (64, 96, 128, 160)]
+
+    def hold(data):
+        if data["image"][0].width == 96:
+            entered.set()
+            released.wait(PATIENCE)
+
+    async def both():
+        call = asyncio.create_task(renderer.render_cmpl_async(prompts[:3]))
+        await asyncio.to_thread(entered.wait, PATIENCE)
+        await asyncio.sleep(0.2)
+        other = await renderer.render_cmpl_async(prompts[3:])
+        released.set()
+        return [each["mm_hashes"]["image"][0] for each in (*other, *await call)]
+
+    with closing(new_front_end("qwen3-vl")) as front_end:
+        renderer = front_end.renderer
+        with before(renderer.mm_processor.info, "parse_mm_data", hold):
+            assert asyncio.run(both()) == list(renderer.mm_processor_cache._cache.order)
+
+
+def test_prompts_of_one_call_may_share_a_uuid():
+    mark = "<|vision_start|><|image_pad|><|vision_end|>"
+    prompts = [
+        {"prompt": mark, "multi_modal_data": {"image": [picture]}, "multi_modal_uuids": {"image": ["a"]}}
+        for picture in (scene(96, 96), None)
+    ]
+    with closing(new_front_end("qwen3-vl")) as front_end:
+        first, second = asyncio.run(asyncio.wait_for(front_end.renderer.render_cmpl_async(prompts), PATIENCE))
+    assert first["mm_hashes"] == second["mm_hashes"]
+
+
+def refuse(front_end, parts):
+    arguments = front_end.chat_arguments()
+    arguments["tok_params"] = arguments["tok_params"].with_kwargs(truncate_prompt_tokens=3 * len(parts) + 2)
+    with pytest.raises(VLLMValidationError):
+        asyncio.run(front_end.renderer.render_chat_async([question(parts, "?")], **arguments))
+    gc.collect()
+
+
+@pytest.mark.parametrize("data", [None, small_file("image", 1)], ids=["alone", "with another picture"])
+def test_refusals_do_not_change_what_a_uuid_stands_for(data):
+    first = sent("image", small_file("image"), uuid="a")
+    later = sent("image", data, uuid="a") if data else first | {"image_url": None}
+    with closing(new_front_end("qwen3-vl")) as front_end:
+        (expected,) = front_end.request(question([first])).mm_features
+        for _ in range(2):
+            refuse(front_end, [first])
+        (found,) = front_end.request(question([later])).mm_features
+    assert (found.data, found.mm_hash, found.mm_position.length) == (
+        None,
+        expected.mm_hash,
+        expected.mm_position.length,
+    )
 
 
 def test_a_prompt_whose_sibling_has_failed_leaves_the_mirror_alone(patched):
