@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 import transformers
 
+from modelcheck.defaults.registry import any_family
 from modelcheck.definitions import BadDefinition
 from modelcheck.family import Family, family
 from modelcheck.messages import REAL_SIZE
@@ -63,7 +64,7 @@ def checkpoint_of(own: Family) -> Path:
 @functools.cache
 def checkpoint(model: str) -> Path:
     """The folder of the family `model`."""
-    return checkpoint_of(family(model))
+    return checkpoint_of(any_family(model))
 
 
 def chat_template(marks: Mapping[str, str | None]) -> str:

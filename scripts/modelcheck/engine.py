@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -11,10 +12,11 @@ import torch
 
 from modelcheck.adapters import adapter, collecting_no_garbage
 from modelcheck.checkpoints import checkpoint
-from modelcheck.family import family
+from modelcheck.defaults.registry import any_family
 from modelcheck.lora import lora_request
 from modelcheck.messages import Answer
 from modelcheck.requests import EmbeddedImage, Request
+from modelcheck.scenarios import runnable_scenarios
 from modelcheck.setups import Setup
 
 __all__ = ["NEW_TOKENS", "Answer", "Engine", "Setup", "engine_for"]
@@ -26,12 +28,29 @@ _ids = itertools.count()
 
 class Engine:
     def __init__(self, setup: Setup) -> None:
-        self.setup = setup
-        adapter().register(family(setup.model).architectures)
+        self.setup, self._family = setup, any_family(setup.model)
+        adapter().register(self._family.architectures)
+        if all(each.setup.model != setup.model for each in runnable_scenarios()):
+            setup = _as_in_the_census(setup)
         self.llm = adapter().start(setup, checkpoint(setup.model))
         self.runner = adapter().runner_of(self.llm)
         self.model = self.runner.get_model()
         self.encoder_method = adapter().ENCODER_METHOD
+
+    @functools.cached_property
+    def _processor(self) -> Any:
+        from vllm.multimodal import MULTIMODAL_REGISTRY
+
+        return MULTIMODAL_REGISTRY.create_processor(self.llm.llm_engine.model_config)
+
+    def _mark(self, modality: str, number: int) -> str | None:
+        """Where the family names none, the one that vLLM profiles the model with. Some are numbered."""
+        own = self._family
+        mark = own.pruned_video_mark() if modality == "video" and self.setup.pruning else own.marks[modality]
+        if mark is not None or modality not in self._processor.info.get_supported_mm_limits():
+            return mark
+        before, text = (self._processor.dummy_inputs.get_dummy_text({modality: each}) for each in (number - 1, number))
+        return str(text.removeprefix(before) if number > 1 else text)
 
     def _prompt(self, request: Request) -> dict[str, Any]:
         media: dict[str, Any] = {
@@ -42,8 +61,8 @@ class Engine:
         media = {kind: items for kind, items in media.items() if items}
         counts = {kind: len(items) for kind, items in media.items()}
         if any(isinstance(image, EmbeddedImage) for image in request.images):
-            media["image"] = family(self.setup.model).embeddings(request.images, self.model.config)
-        prompt: dict[str, Any] = {"prompt": request.prompt(self.setup.model, is_pruned=bool(self.setup.pruning))}
+            media["image"] = self._family.embeddings(request.images, self.model.config)
+        prompt: dict[str, Any] = {"prompt": request.with_marks(self.setup.model, self._mark)}
         if media:
             # A new identity for each item, or vLLM's caches would skip the very code under test.
             uuids = {kind: [f"item-{next(_ids)}" for _ in range(count)] for kind, count in counts.items()}
@@ -90,6 +109,14 @@ class Engine:
         finally:
             core.abort_request(names)
         return [_answer(outputs.get(name)) for name in names]
+
+
+def _as_in_the_census(setup: Setup) -> Setup:
+    """The adapter's own stand-ins cover the families that have scenarios. The others may need any kernel."""
+    from vllm.transformers_utils.config import get_config
+
+    options = adapter().prepare_for_any(get_config(str(checkpoint(setup.model)), False))
+    return replace(setup, options={**options, **setup.options})
 
 
 def _answer(output: Any) -> Answer:

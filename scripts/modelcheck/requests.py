@@ -1,5 +1,7 @@
 """Requests with generated pictures and videos, described without reference to any engine."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from modelcheck.definitions import BadDefinition
@@ -7,6 +9,8 @@ from modelcheck.family import family
 from modelcheck.media import Audio, EmbeddedImage, Image, Video
 
 __all__ = ["Audio", "EmbeddedImage", "Image", "Request", "Video"]
+
+_MODALITIES: dict[type, str] = {Video: "video", Audio: "audio"}
 
 
 class Request:
@@ -30,14 +34,21 @@ class Request:
         request.adapter = number
         return request
 
-    def prompt(self, model: str, *, is_pruned: bool = False) -> str:
+    def prompt(self, model: str) -> str:
         """The text, with the marks that the family `model` has for its media."""
-        own, texts = family(model), []
-        marks = {Video: own.pruned_video_mark() if is_pruned else own.video_mark, Audio: own.audio_mark}
+        marks = family(model).marks
+        return self.with_marks(model, lambda modality, _: marks[modality])
+
+    def with_marks(self, model: str, mark: Callable[[str, int], str | None]) -> str:
+        """The text, with `mark(modality, number)` for each item. Each modality's are numbered from 1."""
+        seen, texts = Counter[str](), []
         for part in self.parts:
-            text = part if isinstance(part, str) else marks.get(type(part), own.image_mark)
-            if text is None:
-                raise BadDefinition(f"The family {model} takes no {type(part).__name__.lower()}.")
+            if isinstance(part, str):
+                texts.append(part)
+                continue
+            seen[modality := _MODALITIES.get(type(part), "image")] += 1
+            if (text := mark(modality, seen[modality])) is None:
+                raise BadDefinition(f"The family {model} takes no {modality}.")
             texts.append(text)
         return "".join(texts)
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from modelcheck.family import family
-
 LORA_RANK = 8
 
 
@@ -37,8 +35,10 @@ class Setup:
 
     @property
     def processor_kwargs(self) -> dict[str, Any]:
+        from modelcheck.defaults.registry import any_family  # It needs transformers.
+
         return {
-            **family(self.model).processor_options,
+            **any_family(self.model).processor_options,
             **({"do_pan_and_scan": True} if self.pan_and_scan else {}),
             **self.options.get("mm_processor_kwargs", {}),
         }

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from modelcheck.defaults.registry import any_family
 from modelcheck.device import ON_GPU
-from modelcheck.family import family
 from modelcheck.micro_cases import hollow
 from modelcheck.setups import Setup
 
@@ -51,7 +51,7 @@ def start_engine(setup: Setup, folder: Path, own_options: Mapping[str, Any]) -> 
     """A small `vllm.LLM`. The generation's own options replace the usual ones, and the setup's replace both."""
     from vllm import LLM
 
-    own = family(setup.model)
+    own = any_family(setup.model)
     limits = {
         "image": 4 if own.image_mark else 0,
         "video": 1 if own.video_mark else 0,

@@ -7,7 +7,8 @@ import transformers
 
 from modelcheck.defaults import FromDefaults
 from modelcheck.defaults.processors import class_names
-from modelcheck.family import Family, all_families
+from modelcheck.definitions import BadDefinition
+from modelcheck.family import Family, all_families, family
 from modelcheck.releases import is_among
 
 
@@ -40,3 +41,13 @@ def census_families() -> tuple[list[Family], list[str]]:
 def families_by_name() -> dict[str, Family]:
     """With the guesses, on the releases that have a census."""
     return {each.name: each for each in (census_families()[0] if is_among(FromDefaults.releases) else all_families())}
+
+
+def any_family(name: str) -> Family:
+    """The one that has a file, or else the census' guess."""
+    try:
+        return family(name)
+    except BadDefinition:
+        if name not in families_by_name():
+            raise
+        return families_by_name()[name]

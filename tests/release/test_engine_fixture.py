@@ -1,0 +1,30 @@
+"""The `engine` fixture takes each family of the census, whether it has a file or is guessed."""
+
+import re
+
+from real_tool import tool
+
+TEST = """
+import pytest
+
+from modelcheck.requests import Audio, Image, Request, Video
+
+
+@pytest.mark.parametrize(("model", "kind"), {cases})
+def test_the_encoder_runs(engine, watch, model, kind):
+    running, item = engine(model), dict(image=Image(), video=Video(), audio=Audio())[kind]
+    with watch(running.model, running.encoder_method) as calls:
+        (answer,) = running.generate(Request("Look: ", item, " What?"))
+    assert (answer.finished, len(calls)) == (True, 1)
+"""
+SOME = [("paligemma", "image"), ("qwen2-vl", "video"), ("qwen3-vl-moe", "image"), ("whisper", "audio")]
+"""With no mark, guessed, with experts, and with no text for an encoder."""
+
+
+def test_each_family_takes_its_media(project, series_copy, request):
+    page = (project.root / "docs/census.md").read_text()
+    every = re.findall(r"(?m)^\| ([\w.-]+) \| \w+ \| (image|video|audio) ", page)
+    cases = every if request.config.getoption("--census") else SOME
+    assert set(SOME) < set(every)
+    (series_copy / "test_families.py").write_text(TEST.format(cases=cases))
+    assert f"{len(cases)} passed" in tool(series_copy, "test", "--pin", "tracking", "test_families.py").out
