@@ -15,7 +15,7 @@ def test_an_empty_start_takes_a_patch_and_stays_the_default(tmp_path, index):
     assert not mine.root.exists()
     for _ in range(2):
         assert "vllm-patchset lock" in mine.run("init", "--empty", "1.0").err
-    assert list(mine.snapshot()) == ["1.0/pin.toml", "1.0/series", "pins.toml"]
+    assert list(mine.snapshot()) == ["1.0/pin.toml", "1.0/series", "origin.json.xz", "pins.toml"]
     assert not (mine.root / "tests").exists()
     assert all((mine.root / name).exists() for name in (".git", ".github/workflows", "scripts/apply-and-build"))
 
@@ -30,14 +30,14 @@ def test_an_empty_start_takes_a_patch_and_stays_the_default(tmp_path, index):
 
 def test_an_empty_start_on_a_bundled_release_comes_locked(tmp_path):
     known = Project.bundled().pin()
-    starter.init(tmp_path, replace(known, revision=1))
+    starter.init(tmp_path, Project.bundled(), replace(known, revision=1))
     folder = Project(tmp_path).pin().folder
     assert sorted(path.name for path in folder.iterdir()) == ["pin.toml", "requirements.txt", "series"]
     assert (folder / "requirements.txt").read_bytes() == (known.folder / "requirements.txt").read_bytes()
 
 
 def test_the_readme_names_real_commands_and_paths_and_replaces_none(tmp_path):
-    starter.init(tmp_path)
+    starter.init(tmp_path, Project.bundled())
     text = (tmp_path / "README.md").read_text()
     commands = re.findall(r"(?:`|\$\()vllm-patchset (\w+)(?: (--[\w-]+))?", text)
     paths = re.findall(r"(?m)(?:`|^)((?:scripts|patches|tests|ci|\.github)/[\w./-]*)", text)
@@ -46,5 +46,5 @@ def test_the_readme_names_real_commands_and_paths_and_replaces_none(tmp_path):
         assert flag in {"", *(each for parameter in cli.get_command(None, name).params for each in parameter.opts)}
     assert [path for path in paths if not (tmp_path / path.removesuffix("VERSION/")).exists()] == []
     (tmp_path / "README.md").write_text("Mine")
-    starter.init(tmp_path)
+    starter.init(tmp_path, Project.bundled())
     assert (tmp_path / "README.md").read_text() == "Mine"

@@ -29,7 +29,7 @@ from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.source import UPSTREAM_REF
 
 
-def _gives(patch: Patch, tree: Tree, changes: Changes) -> bool:
+def gives(patch: Patch, tree: Tree, changes: Changes) -> bool:
     try:
         made = apply_patch(patch, tree.copy())
     except PatchsetError:
@@ -65,7 +65,7 @@ def patch_file(repository: Repository, entry: Entry, path: Path, tree: Tree, cha
     text = patch_text(repository, entry.id, entry.message)
     with suppress(BadInput):
         patch, *more = parse_patches(text, path)
-        if not more and patch.message.body == entry.message.body and _gives(patch, tree, changes):
+        if not more and patch.message.body == entry.message.body and gives(patch, tree, changes):
             return text
     raise BadInput(
         f"Commit {entry.id[:9]} ({entry.message.subject}) would not read back from a patch file. "
@@ -89,7 +89,7 @@ def series_of(repository: Repository, folder: Path, base: str = UPSTREAM_REF) ->
     for entry, name in zip(commits, _names(commits, known, taken), strict=True):
         if not (changes := changes_of(repository, entry.id)):
             raise BadInput(f"Commit {entry.id[:9]} ({entry.message.subject}) changes nothing. Drop it.")
-        intact = name in known and _says(known[name], entry.message) and _gives(known[name], tree, changes)
+        intact = name in known and _says(known[name], entry.message) and gives(known[name], tree, changes)
         if not entry.names and (line := re.search(rf"(?m)^{NAME_TRAILER}: .*", entry.message.body)):
             raise BadInput(
                 f"Commit {entry.id[:9]} has `{line[0]}`, but a patch's name has no space or slash. Change that line."

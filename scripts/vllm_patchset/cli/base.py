@@ -12,6 +12,8 @@ import click
 from vllm_patchset.checkout.make import checkout_path
 from vllm_patchset.checkout.unsaved import unsaved_work
 from vllm_patchset.index.client import Index
+from vllm_patchset.series.faults import faults_in
+from vllm_patchset.series.folder import read_series
 from vllm_patchset.series.omissions import omissions
 from vllm_patchset.series.project import CURRENT, Project
 from vllm_patchset.system.progress import note
@@ -52,6 +54,8 @@ class Settings:
         if work := unsaved_work(path := checkout_path(self.project, pin)):
             note(f"warning: {path} has {work}. The wheel is made from the series alone.")
         warn_of_omissions(pin)
+        for fault in faults_in(pin.version, read_series(pin.folder)):
+            note(f"warning: {fault}")
         return pin
 
     def pins_to_build(self, name: str) -> Iterator[Pin]:
@@ -62,7 +66,7 @@ class _Commands(click.Group):
     """Importing a module registers its commands. A run imports only as far as the one it needs, to start quickly."""
 
     def _load(self, name: str | None) -> None:
-        for module in ("series", "wheels", "checks", "syncs", "upstream", "init", "clean", "bench"):
+        for module in ("series", "wheels", "checks", "syncs", "upstream", "init", "update", "clean", "bench"):
             if name not in self.commands:
                 importlib.import_module(f"{__package__}.{module}")
 

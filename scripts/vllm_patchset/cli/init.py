@@ -20,7 +20,7 @@ def init_command(settings: Settings, target: Path | None, version: str | None) -
     folder = target or settings.folder or Path.cwd()
     project = Project(folder)
     pin = None if version is None else describe_release(project, version, settings.index)
-    starter.init(folder, pin)
+    starter.init(folder, Project.bundled(), pin)
     note(f"Started {folder}. Commit it; then `vllm-patchset apply` gives a checkout to add patches in.")
     if pin and not (pin.folder / "requirements.txt").exists():
         note("Before the first `test` or `release`, run `vllm-patchset lock` there.")

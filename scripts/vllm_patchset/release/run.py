@@ -9,6 +9,7 @@ from vllm_patchset.index.client import Artifact, Index
 from vllm_patchset.release.delivery import Delivery, deliver
 from vllm_patchset.runner.install import open_runner
 from vllm_patchset.runner.options import RunOptions
+from vllm_patchset.series.faults import require_no_fault
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system.progress import step
@@ -30,6 +31,7 @@ def release(
     officials: Sequence[Artifact] = (),
 ) -> tuple[Report, Delivery]:
     """Apply, build and test; the very file that passed is then put in `out`, beside those for other `officials`."""
+    require_no_fault(pin)
     series = replay(pin, index)
     check_files(project, pin)
     with step(f"Applying {len(series.steps)} patches to vLLM {pin.version}"):

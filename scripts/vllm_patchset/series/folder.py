@@ -84,7 +84,7 @@ def fingerprint(folder: Path) -> str:
     return hashlib.sha256(repr(digests).encode()).hexdigest()
 
 
-def _reordered(text: str, names: list[str]) -> str:
+def reordered(text: str, names: list[str]) -> str:
     """`series` with these names. The opening comments stay on top; any other goes with the name below it."""
     lines = text.splitlines()
     top = next((index for index, line in enumerate(lines) if name_in(line)), len(lines))
@@ -105,7 +105,7 @@ def write_series(folder: Path, files: Mapping[str, bytes]) -> None:
     names, before = read_names(folder), read_files(folder)
     edits: dict[str, bytes | None] = {name: data for name, data in files.items() if before.get(name) != data}
     if names != list(files):
-        edits["series"] = _reordered(read_text(folder / "series"), list(files)).encode()
+        edits["series"] = reordered(read_text(folder / "series"), list(files)).encode()
     if edits := edits | dict.fromkeys(before.keys() - files.keys()):
         update_folder(folder, edits)
 

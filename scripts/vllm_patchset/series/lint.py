@@ -10,6 +10,7 @@ from pathlib import Path
 from vllm_patchset.index.client import Index
 from vllm_patchset.series.budgets import load_budgets
 from vllm_patchset.series.definitions import advice_on_copy, require_known_families
+from vllm_patchset.series.faults import faults_in
 from vllm_patchset.series.folder import read_member, read_names, unlisted
 from vllm_patchset.series.patchfile.apply import apply_patch
 from vllm_patchset.series.patchfile.message import STATUS, STATUS_FORMS
@@ -111,6 +112,7 @@ def lint(project: Project, pin: Pin, index: Index, base: str | None = None) -> l
         problems += _caught(lambda: patches.append(read_member(pin.folder / name)))  # noqa: B023
     for patch in patches:
         problems += _message(project, patch)
+    problems += map(Problem, faults_in(pin.version, patches))
     problems += _contents(patches, Tree(upstream_repository(pin, index), UPSTREAM_REF))
     if len(patches) == len(names):
         problems += map(Problem, check_revision(project, pin, base))

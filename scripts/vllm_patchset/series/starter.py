@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from vllm_patchset.series.new_pin import empty_pin_files
+from vllm_patchset.series.origin import ORIGIN, dump_snapshots, recorded
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.git import Repository
@@ -45,6 +46,7 @@ That also installs the tool in `.venv/`, from the source that `scripts/tool.txt`
 | take someone else's patch | `vllm-patchset import FILE`, or `vllm-patchset import REPO@COMMIT` |
 | check the series | `vllm-patchset lint`, then `vllm-patchset test` |
 | move to a newer vLLM | `vllm-patchset rebase --onto latest` |
+| take a newer tool's fixes | name it in `scripts/tool.txt`, run `.ci/run`, then `vllm-patchset update` |
 | audit a wheel | `vllm-patchset verify WHEEL` |
 
 A patch's message says why it exists, and ends with an `Upstream-Status:` and a `Proof:` line. Each command's `--help`
@@ -54,6 +56,7 @@ has examples.
 |---|---|
 | `patches/VERSION/` | the hashes of one vLLM release, our patches on it, and their order in `series` |
 | `patches/pins.toml` | which release is built by default, and which follows upstream |
+| `patches/origin.json.xz` | the bundled files as we last took them, which `update` needs to tell our edits |
 | `tests/models/` | the place for our tests and proofs |
 | `.github/`, `ci/` | the workflows that check pull requests, rebase nightly and release on a `v*` tag |
 """
@@ -72,14 +75,28 @@ def tool_source() -> str:
     return f"git+{url}@{origin['vcs_info']['commit_id']}" if "vcs_info" in origin else url
 
 
-def _bundled_files(*globs: str) -> dict[str, File]:
-    root, files = Project.bundled().root, {}
+def _as_file(data: bytes) -> File:
+    return File(data, EXECUTABLE if data.startswith(b"#!") else REGULAR)
+
+
+def _files_in(root: Path, *globs: str) -> dict[str, File]:
+    files = {}
     for path in (path for glob in globs for top in root.glob(glob) for path in (top, *sorted(top.rglob("*")))):
         name = path.relative_to(root).as_posix()
         if path.is_file() and "__pycache__" not in name and ".partial-" not in name:
-            data = path.read_bytes()
-            files[name] = File(data, EXECUTABLE if data.startswith(b"#!") else REGULAR)
+            files[name] = _as_file(path.read_bytes())
     return files
+
+
+def handed_out(tool: Project) -> dict[str, File]:
+    """What `init` copies and `update` keeps up to date."""
+    return _files_in(tool.root, *_SERIES, *_SCRIPTS) | {".ci/run": _as_file(_CI)}
+
+
+def write_file(path: Path, data: bytes) -> None:
+    with staged(path) as partial:
+        partial.touch(0o777 if _as_file(data).mode == EXECUTABLE else 0o666)
+        partial.write_bytes(data)
 
 
 def _empty_series(folder: Path, pin: Pin) -> dict[str, File]:
@@ -106,13 +123,17 @@ def _kept_files(folder: Path) -> dict[str, File]:
     return files
 
 
-def init(folder: Path, empty: Pin | None = None) -> None:
+def init(folder: Path, tool: Project, empty: Pin | None = None) -> None:
     """Start with the bundled series, or with the pin `empty` alone and no patches.
 
     It overwrites nothing, so it can be run again after it was interrupted.
     """
-    files = _empty_series(folder, empty) if empty else _bundled_files(*_SERIES)
-    files |= _bundled_files(*_SCRIPTS) | {".ci/run": File(_CI, EXECUTABLE)}
+    files = handed_out(tool)
+    if empty:
+        files = {name: file for name, file in files.items() if not name.startswith(("patches/", "tests/"))}
+    files[ORIGIN] = File(dump_snapshots({name: recorded(name, file.data) for name, file in files.items()}))
+    if empty:
+        files |= _empty_series(folder, empty)
     there = [name for name in files if (folder / name).exists()]
     if clashes := [
         name for name in there if (folder / name).is_dir() or (folder / name).read_bytes() != files[name].data
@@ -123,8 +144,6 @@ def init(folder: Path, empty: Pin | None = None) -> None:
         )
     for name, file in (files | _kept_files(folder)).items():
         if name not in there:
-            with staged(folder / name) as partial:
-                partial.touch(0o777 if file.mode == EXECUTABLE else 0o666)
-                partial.write_bytes(file.data)
+            write_file(folder / name, file.data)
     if Repository.around(folder) is None:
         Repository(folder).run("init", "--quiet", "--initial-branch=main", variables={"GIT_WORK_TREE": "."})
