@@ -60,12 +60,15 @@ def _interprets(kernel: Any) -> bool:
 
 def stand_in() -> None:
     from triton.runtime.autotuner import Autotuner
+    from vllm.distributed import parallel_state
     from vllm.model_executor.layers.fused_moe.router.base_router import BaseRouter
     from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
     from vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method import UnquantizedFusedMoEMethod
 
     UnquantizedFusedMoEMethod.apply, UnquantizedFusedMoEMethod.is_monolithic = _experts, False
     BaseRouter.select_experts, GateLinear.forward = _select_experts, _router_logits
+    # A process' first engine makes the groups, and that for experts only if it has any. With one GPU they are alike.
+    parallel_state._EP = parallel_state._EP or parallel_state._TP
     driver.accept_every_kernel(_interprets)
     # Tuning times kernels on a GPU. Any of their configurations will do.
     Autotuner.run = lambda self, *args, **kwargs: self.fn.run(*args, **kwargs | self.configs[0].all_kwargs())
