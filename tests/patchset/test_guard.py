@@ -40,16 +40,6 @@ def test_what_is_set_aside_outlasts_apply_rebase_and_clean(patched, index):
     assert new.git("stash", "list") == ""
 
 
-def test_giving_up_discards_edits_and_keeps_a_stash(bench):
-    bench.run("apply")
-    (bench.checkout / "vllm/model.py").write_text("MINE = 1\n")
-    bench.git("stash")
-    bench.commit("Halfway", {"vllm/half.py": b""})
-    assert remove_checkout(bench.checkout, give_up=True) == "a stash"
-    bench.git("stash", "pop")
-    assert (remove_checkout(bench.checkout, give_up=True), bench.checkout.exists()) == (None, False)
-
-
 def test_work_after_a_killed_rebase_is_not_taken_for_the_tools(patched):
     patched.run("apply")
     mark_disposable(Repository(patched.checkout))

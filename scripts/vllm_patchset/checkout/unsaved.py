@@ -102,7 +102,7 @@ def _ref_in_words(ref: str) -> str:
     return next((words + ref.removeprefix(start) for start, words in _REF_KINDS.items() if ref.startswith(start)), ref)
 
 
-def _work_set_aside(path: Path) -> str | None:
+def work_set_aside(path: Path) -> str | None:
     """What outlasts an update in place, and is lost with the folder."""
     repository = Repository(path)
     if not repository.git_dir.is_dir():
@@ -116,7 +116,7 @@ def _work_set_aside(path: Path) -> str | None:
 
 
 def _work_in(path: Path) -> str | None:
-    return ", and ".join(filter(None, (unsaved_work(path), _work_set_aside(path)))) or None
+    return ", and ".join(filter(None, (unsaved_work(path), work_set_aside(path)))) or None
 
 
 def require_saved(path: Path, *, in_place: bool = False, way_out: str = "pass --force to discard it") -> None:
@@ -125,12 +125,9 @@ def require_saved(path: Path, *, in_place: bool = False, way_out: str = "pass --
         raise BadInput(f"{path} has {work}. Save that work, or {way_out}.")
 
 
-def remove_checkout(path: Path, *, force: bool = False, give_up: bool = False) -> str | None:
-    """Remove the checkout, or else return the work that keeps it.
-
-    With `give_up`, its edits and current commits go, and branches, stashes and the like still keep it.
-    """
-    if not force and (work := _work_set_aside(path) if give_up else _work_in(path)):
+def remove_checkout(path: Path, *, force: bool = False) -> str | None:
+    """Remove the checkout, or else return the work that keeps it."""
+    if not force and (work := _work_in(path)):
         return work
     discard(path)
     return None

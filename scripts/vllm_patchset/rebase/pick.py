@@ -21,11 +21,19 @@ from vllm_patchset.system.tree import File, Tree
 _MOST_HINTS = 3
 
 
+def has_markers(file: File | None) -> bool:
+    return bool(file and re.search(rb"^(<{7}|>{7}) ", file.data, re.MULTILINE))
+
+
 @dataclass(frozen=True)
 class Unmerged:
     stages: tuple[File | None, File | None, File | None]
     """As git's index has them: base, upstream, patched."""
     working: File | None
+
+    @property
+    def has_markers(self) -> bool:
+        return self.working not in self.stages and has_markers(self.working)
 
 
 @dataclass

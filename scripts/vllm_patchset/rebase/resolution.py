@@ -1,16 +1,17 @@
 """Taking back what a person did during a conflict: what is staged, and each commit with its own message."""
 
-import re
 from dataclasses import replace
 
 from vllm_patchset.checkout.export import patch_file
 from vllm_patchset.checkout.history import Entry, changes_between, changes_of, entries
 from vllm_patchset.checkout.unsaved import BRANCH, unfinished_work
+from vllm_patchset.rebase.pick import has_markers
 from vllm_patchset.series.patchfile.message import Message
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.python_source import syntax_error
 from vllm_patchset.system.tree import Changes, Tree
+from vllm_patchset.upstream.source import UPSTREAM_REF
 
 _TRAILERS = ("Upstream-Status", "Proof")
 
@@ -44,7 +45,7 @@ def _staged_tree(repository: Repository, head: str) -> str:
         raise BadInput(f"These files in {repository.path} have changes that are not staged. `git add` them:\n{loose}")
     changes = changes_between(repository, head, tree := repository.text("write-tree"))
     for path, file in changes.items():
-        if file and re.search(rb"^(<{7}|>{7}) ", file.data, re.MULTILINE):
+        if has_markers(file):
             raise BadInput(f"{repository.path / path} still has conflict markers.")
         if file and path.endswith(".py") and (problem := syntax_error(file.data)):
             raise BadInput(f"{repository.path / path} does not parse: {problem}")
@@ -89,6 +90,14 @@ def resolved(repository: Repository, head: str, patch: Entry) -> list[tuple[Entr
         named = replace(own, message=_completed(own.message, patch.message), names=own.names or patch.names)
         steps = [(named if entry == own else entry, changes) for entry, changes in steps]
     return steps
+
+
+def head_at_the_end(repository: Repository) -> str:
+    """Once every patch is carried, only the pin is left to write. The commits count as a person has left them."""
+    if work := unfinished_work(repository):
+        raise BadInput(f"{repository.path} has {work}. Commit, finish or undo that, then use --continue.")
+    _commits_made(repository, UPSTREAM_REF)
+    return repository.text("rev-parse", "HEAD")
 
 
 def skipped(repository: Repository, head: str, patch: Entry) -> list[tuple[Entry, Changes]]:

@@ -40,6 +40,12 @@ class State:
     """What upstream already has of the patch at which it stopped."""
     has_own_work: bool = False
     """Whether the commits hold a person's work, which the old pin lacks."""
+    laid_out: str | None = None
+    """The tree of the files as they were handed over at the conflict."""
+    is_carried: bool = False
+    """Whether the checkout has every patch, and only the pin is left to write."""
+    unexported: str = ""
+    """A mark of the work in the old pin's checkout that the person chose to leave behind."""
     written: str | None = None
     """The new pin's folder, once it exists."""
 

@@ -1,5 +1,6 @@
 """What a series is carried to: a release on the index, or a ref of a git repository."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from vllm_patchset.index.client import Index
@@ -11,12 +12,18 @@ from vllm_patchset.upstream.remote import GitTarget, parse_git_target
 from vllm_patchset.upstream.source import UPSTREAM_REF, upstream_repository
 
 
-def _inheriting(pin: Pin, new: Pin, index: Index) -> Pin:
-    """Whether the engine runs is decided anew, and a named test that upstream has removed is dropped."""
-    files = Tree(upstream_repository(new, index), UPSTREAM_REF).paths() if pin.checks.upstream_tests else []
+def with_settings_of(pin: Pin, new: Pin, files: Collection[str]) -> Pin:
+    """Whether the engine runs is not inherited, and a named test that is not among the new `files` is dropped."""
     tests = tuple(test for test in pin.checks.upstream_tests if test.partition("::")[0] in files)
     requirements = tuple(dict.fromkeys((*pin.requirements, *new.requirements)))
-    return replace(new, requirements=requirements, checks=replace(pin.checks, engine=True, upstream_tests=tests))
+    return replace(
+        new, requirements=requirements, checks=replace(pin.checks, engine=new.checks.engine, upstream_tests=tests)
+    )
+
+
+def _inheriting(pin: Pin, new: Pin, index: Index) -> Pin:
+    files = Tree(upstream_repository(new, index), UPSTREAM_REF).paths() if pin.checks.upstream_tests else []
+    return with_settings_of(pin, new, files)
 
 
 def successor(project: Project, pin: Pin, version: str, index: Index) -> Pin:
