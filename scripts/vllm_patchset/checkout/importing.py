@@ -13,6 +13,7 @@ from vllm_patchset.series.folder import free_name, read_files, write_series
 from vllm_patchset.series.patchfile.apply import apply_patch
 from vllm_patchset.series.patchfile.completing import completed, is_log, with_true_author
 from vllm_patchset.series.patchfile.encoding import require_valid_lines
+from vllm_patchset.series.patchfile.locating import Locate, from_outside
 from vllm_patchset.series.patchfile.message import STATUS, STATUS_FORMS, Message
 from vllm_patchset.series.patchfile.placing import place
 from vllm_patchset.series.patchfile.reader import Patch, parse_patches
@@ -52,14 +53,30 @@ class Draft:
     tree: Tree
     added: dict[str, bytes] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    originals: list[str] = field(default_factory=list)
+    """The diffs that had to be merged, each as a commit on what it was made against."""
 
 
 Source = Callable[[Draft], Iterator[Incoming]]
 """Each change that it yields is added to the draft before it makes the next."""
 
 
-def from_patches(patches: Sequence[Patch], folder: str | None = None) -> Source:
-    """The patches of one file. `folder` is where their paths start, if the user has said so."""
+def applied(patch: Patch, tree: Tree, locate: Locate = from_outside) -> Changes:
+    """What an outside patch changes in `tree`, which stays as it is."""
+    made = apply_patch(patch, tree.copy(), locate)
+    if not (changes := {path: file for path, file in made.items() if file != tree.get(path)}):
+        raise BadInput(f"{patch.diffs[0].where}: this patch changes nothing.")
+    require_valid_lines(patch, tree, changes)
+    return changes
+
+
+def from_patches(
+    patches: Sequence[Patch], folder: str | None = None, merge: Callable[[Patch, Draft], Changes | None] | None = None
+) -> Source:
+    """The patches of one file. `folder` is where their paths start, if the user has said so.
+
+    `merge` is offered each patch first, and gives None for one that is to be applied as it is.
+    """
     for patch in patches:
         if patch.doubts:
             raise BadInput(patch.doubts[0])
@@ -69,10 +86,7 @@ def from_patches(patches: Sequence[Patch], folder: str | None = None) -> Source:
     def source(draft: Draft) -> Iterator[Incoming]:
         for number, written in enumerate(patches, 1):
             patch = place(written, draft.tree, folder)
-            made = apply_patch(patch, draft.tree.copy())
-            if not (changes := {path: file for path, file in made.items() if file != draft.tree.get(path)}):
-                raise BadInput(f"{patch.diffs[0].where}: this patch changes nothing.")
-            require_valid_lines(patch, draft.tree, changes)
+            changes = (merge(patch, draft) if merge else None) or applied(patch, draft.tree)
             draft.warnings += patch.warnings
             message, file = with_true_author(patch.message), patch.path
             if file.is_file():

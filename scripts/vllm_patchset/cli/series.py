@@ -81,16 +81,18 @@ def export_command(settings: Settings, pin: str, check: bool, force: bool) -> No
 
 
 def _source(argument: str, folder: str | None) -> Source:
+    # These are slow to import, and every command loads this module.
+    from vllm_patchset.rebase.backport import from_commits
+    from vllm_patchset.rebase.earlier_diffs import merged
+
     if argument == "-":
-        return from_patches(read_stream(sys.stdin.buffer), folder)
+        return from_patches(read_stream(sys.stdin.buffer), folder, merged)
     exists = os.path.exists(argument)  # noqa: PTH110  (Path.exists raises on a name that is too long.)
     if not exists and any(mark in argument for mark in ("@", "#", "://")):
-        from vllm_patchset.rebase.backport import from_commits  # Slow to import, and every command loads this module.
-
         return from_commits(argument, folder)
     if exists and Path(argument, ".git").exists():
         raise BadInput(f"{argument} is a repository. Name what to take from it, as in {argument}@COMMIT.")
-    return from_patches(read_patches(Path(argument), placed=False), folder)
+    return from_patches(read_patches(Path(argument), placed=False), folder, merged)
 
 
 @command(
