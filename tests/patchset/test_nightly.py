@@ -5,7 +5,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from fake_vllm import MODEL
+from vllm_patchset.nightly.branch import commit_new_pin
 from vllm_patchset.nightly.report import PatchReport, Report, markdown
+from vllm_patchset.series.project import Project
+from vllm_patchset.system.git import Repository
 from workbench import FASTER_DIFF, diff, git
 
 
@@ -50,6 +53,24 @@ def test_green_is_one_commit_on_a_branch(proven, index):
     assert "`image.patch` is dropped" in (proven.root / "CHANGELOG.md").read_text()
     proven.run("lint", "--pin", "all", "--base", "main")
     proven.run("release", "--pin", "tracking")
+
+
+def test_a_branch_is_replaced_only_while_it_is_the_nightlys_alone(bench, tmp_path):
+    commit_all(bench)
+
+    def night(version):
+        report = Report("1.0", version, "green")
+        return commit_new_pin(Project(bench.root), Repository(bench.root), bench.folder, report)
+
+    assert [night("2.0"), night("3.0")] == ["nightly/rebase"] * 2
+    git(bench.root, "worktree", "add", tmp_path / "beside", "nightly/rebase")
+    assert night("4.0") == "nightly/rebase-2"
+    git(tmp_path / "beside", "commit", "--amend", "--message", "Mine")
+    git(bench.root, "worktree", "remove", tmp_path / "beside")
+    assert night("5.0") == "nightly/rebase-2"
+    assert git(bench.root, "log", "--format=%s", "main..nightly/rebase") == "Mine"
+    git(bench.root, "merge", "--no-ff", "--strategy=ours", "nightly/rebase")
+    assert night("6.0") == "nightly/rebase"
 
 
 def test_a_conflict_and_a_broken_test_are_told_apart(proven, index):

@@ -1,5 +1,6 @@
 """The nightly's one commit. It is made without touching the working tree or the current branch."""
 
+import itertools
 import re
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ from vllm_patchset.series.project import Project
 from vllm_patchset.series.revision import CHANGELOG
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import read_text
-from vllm_patchset.system.git import Repository
+from vllm_patchset.system.git import IDENTITY, Repository
 from vllm_patchset.system.tree import Commit, File, write_commits
 
 BRANCH = "nightly/rebase"
@@ -27,6 +28,21 @@ def committed_repository(project: Project) -> Repository:
     if repository.attempt("symbolic-ref", "HEAD").stdout.decode().strip() == f"refs/heads/{BRANCH}":
         raise BadInput(f"The nightly replaces the branch {BRANCH}. Switch to another one first.")
     return repository
+
+
+def _holds_work(repository: Repository, branch: str) -> bool:
+    """Whether a worktree has the branch open, or a person has made or amended a commit on it that HEAD lacks."""
+    ref = f"refs/heads/{branch}"
+    if not repository.resolve(ref):
+        return False
+    committers = repository.text("log", "--format=%cn <%ce>", f"HEAD..{ref}", "--").splitlines()
+    is_open = f"branch {ref}" in repository.text("worktree", "list", "--porcelain").splitlines()
+    return is_open or committers not in ([], [IDENTITY])
+
+
+def _free_branch(repository: Repository) -> str:
+    names = itertools.chain([BRANCH], (f"{BRANCH}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not _holds_work(repository, name))
 
 
 def _moved_pins(project: Project, version: str) -> str:
@@ -59,5 +75,6 @@ def commit_new_pin(project: Project, repository: Repository, folder: Path, repor
     message = f"Track vLLM {report.onto}\n\nThe rebased series passes every check.\n\n{_changes_for_users(report)}\n"
     changes = {path.relative_to(repository.path).as_posix(): File(data) for path, data in files.items()}
     commit = Commit(message.encode(), changes, date=f"{time.time():.0f} +0000")
-    write_commits(repository, f"refs/heads/{BRANCH}", [commit], repository.text("rev-parse", "HEAD"))
-    return BRANCH
+    branch = _free_branch(repository)
+    write_commits(repository, f"refs/heads/{branch}", [commit], repository.text("rev-parse", "HEAD"))
+    return branch
