@@ -30,10 +30,11 @@ jobs:
       - if: ${{ !cancelled() }}
         run: ci/pack-nightly "$RUNNER_TEMP/nightly"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: nightly
           path: ${{ runner.temp }}/nightly
+          retention-days: 7
 
   publish:
     needs: rebase
@@ -48,7 +49,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         continue-on-error: true  # Without a report, the issue says so.
         with:
           name: nightly
@@ -56,6 +57,7 @@ jobs:
       - run: ci/publish-nightly "$RUNNER_TEMP/nightly"
         env:
           GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}  # In a fork too, never its parent.
 
   early-warning:
     runs-on: ubuntu-24.04

@@ -28,6 +28,7 @@ jobs:
       - uses: ./.github/actions/prepare
         with:
           gigabytes: 45  # Two pins' environments, and the tests' own builds.
+          cache: tests
       # The full-disk tests mount a small one, in a user namespace.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

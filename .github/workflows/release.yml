@@ -23,9 +23,14 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v5
+      - uses: ./.github/actions/prepare
+        with:
+          gigabytes: 10  # Only sources and wheels.
+      - uses: actions/download-artifact@v7
         with:
           path: ${{ runner.temp }}/wheels
+      - run: ci/rebuild-wheels "$RUNNER_TEMP/wheels"
       - run: ci/publish-release "$GITHUB_REF_NAME" "$RUNNER_TEMP/wheels"
         env:
           GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}

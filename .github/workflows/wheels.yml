@@ -5,7 +5,7 @@ on:
   workflow_call:
     inputs:
       keep:
-        description: Upload the wheels, with their requirements files and reports, as artifacts.
+        description: For a release. Use no cache, and upload what ci/rebuild-wheels and ci/publish-release need.
         type: boolean
         default: false
 
@@ -31,13 +31,18 @@ jobs:
       - uses: ./.github/actions/prepare
         with:
           gigabytes: 25  # One pin, and room to spare.
+          # The nightly runs upstream's newest code, which could write to the cache. A release trusts none of it.
+          cache: ${{ !inputs.keep && matrix.pin || '' }}
+          pins: ${{ matrix.pin }}
       - run: scripts/apply-and-build --pin "$PIN"
         env:
           PIN: ${{ matrix.pin }}
       - if: inputs.keep
-        uses: actions/upload-artifact@v4
+        run: ci/pack-release dist "$RUNNER_TEMP/release"
+      - if: inputs.keep
+        uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.pin }}
-          path: dist
-          compression-level: 0
+          path: ${{ runner.temp }}/release
+          retention-days: 3
           if-no-files-found: error
