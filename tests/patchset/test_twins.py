@@ -67,6 +67,15 @@ def test_a_function_that_upstream_has_changed_keeps_its_claim(pinned):
     assert result(bench) == changed + VIDEO.replace(b"tolist()", b"shape")
 
 
+def test_a_close_twin_has_a_claim_from_afar_and_a_loose_one_only_from_nearby(pinned):
+    loose = IMAGE.replace(b"cast(x)", b"cast(x, half)").replace(b"x += 1", b"x += 2")
+    bench = pinned(loose + VIDEO)
+    assert "resembles" in offer(bench, fix(OLDER), code=1)
+    offer(bench, fix(OLDER * 3))
+    bench.add("close.patch", diff("vllm/close.py", None, IMAGE.replace(b"tolist()", b"item()") + VIDEO))
+    assert "resembles" in offer(bench, fix(OLDER * 3).replace(b"twins.py", b"close.py"), code=1)
+
+
 def test_a_diff_against_stock_conflicts_with_the_patch_that_rewrote_its_function(pinned):
     bench = pinned(IMAGE + VIDEO)
     bench.add("rewrite.patch", diff(PATH, IMAGE + VIDEO, REWRITTEN + VIDEO))

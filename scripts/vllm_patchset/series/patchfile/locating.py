@@ -12,6 +12,8 @@ from vllm_patchset.system.errors import BadInput, CheckFailed
 
 Locate = Callable[[Hunk, Text, str], int]
 """Gives the index of a hunk's first line in the file at a path, or raises."""
+_REACH = 2
+"""Code that loosely resembles a hunk has a claim to it if it is less than this many times as far from its line."""
 
 
 def conflict(where: str, problem: str) -> CheckFailed:
@@ -71,7 +73,8 @@ def from_outside(hunk: Hunk, text: Text, path: str) -> int:
         return place
     if applied := _applied_elsewhere(hunk, text, place):
         raise _in_doubt(hunk, path, place, f"this hunk is already applied at line {applied[0] + 1}")
-    rivals = [start for start in text.resembling(hunk, place) if abs(start - hunk.start) < abs(place - hunk.start)]
-    if rivals:
+    reach = _REACH * abs(place - hunk.start)
+    near = [start for start in text.resembling(hunk, place) if abs(start - hunk.start) < reach]
+    if rivals := [*near, *text.resembling(hunk, place, closely=True)]:
         raise _in_doubt(hunk, path, place, f"this hunk resembles the code at line {rivals[0] + 1}")
     return place

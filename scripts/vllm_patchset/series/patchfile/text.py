@@ -47,8 +47,8 @@ class Text:
         starts = (position - rarest for position in self._positions[block[rarest]])
         return [start for start in starts if self.has(hunk, block, start)]
 
-    def resembling(self, hunk: Hunk, place: int) -> list[int]:
-        """The places clear of `place` that have more than half of the hunk's old lines, at about their distances."""
+    def resembling(self, hunk: Hunk, place: int, *, closely: bool = False) -> list[int]:
+        """The places clear of `place` that have most of the hunk's old lines, or `closely` all but one of them."""
         telling = [
             (offset, self._positions[line])
             for offset, line in enumerate(hunk.old)
@@ -60,4 +60,5 @@ class Text:
             own = {position - offset for position in positions if not place <= position < place + len(hunk.old)}
             votes.update({start + drift for start in own for drift in range(-_DRIFT, _DRIFT + 1)})
             starts |= own
-        return sorted(max(start, 0) for start in starts if votes[start] > max(len(telling) / 2, 1))
+        least = max(len(telling) - 1 if closely else 0, len(telling) // 2 + 1, 2)
+        return sorted(max(start, 0) for start in starts if votes[start] >= least)
