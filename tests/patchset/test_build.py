@@ -31,7 +31,7 @@ def raw_members(path):
 
 def test_only_patched_files_version_and_records_differ(patched, index):
     wheel = patched.run("build").path
-    assert wheel.parent == patched.root / "dist"
+    assert wheel.parent == patched.root / "dist/untested"
     assert re.fullmatch(r"vllm-1\.0\+patchset\.1\.g[0-9a-f]{8}-py3-none-any\.whl", wheel.name)
     ours, theirs = raw_members(wheel), raw_members(index.file(OFFICIAL))
     assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {
@@ -114,7 +114,7 @@ def test_a_wrong_hash_is_refused_and_not_cached(bench, index, tmp_path):
     error = bench.run("build", code=1).err
     assert hashlib.sha256(good).hexdigest() in error
     assert hashlib.sha256(good + b"!").hexdigest() in error
-    assert list(tmp_path.glob("cache/**/*.whl")) == list(bench.root.glob("dist/*")) == []
+    assert list(tmp_path.glob("cache/**/*.whl")) == list(bench.root.glob("dist/**/*.whl")) == []
 
 
 @pytest.mark.parametrize("warm", [False, True])

@@ -21,7 +21,7 @@ def test_runs_at_once_share_one_download(patched, index, tmp_path):
     processes = [bench.spawn(command) for bench in (patched, patched, twin) for command in ("build", "apply")]
     assert [process.wait() for process in processes] == [0] * 6
     assert sum(path.endswith((".whl", ".tar.gz")) for path in index.requests) == 2
-    patched.run("verify", *twin.root.glob("dist/*"))
+    patched.run("verify", *twin.root.glob("dist/untested/*"))
     patched.run("export", "--check")
 
 

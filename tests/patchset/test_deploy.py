@@ -47,7 +47,7 @@ def test_each_processor_has_its_own_overlay(index, tmp_path):
     bench.run("pin", "1.1")
     bench.add("faster.patch", FASTER_DIFF)
     assert len(bench.run("overlay", "--platform=all").out.splitlines()) == 2
-    (overlay,) = bench.root.glob("dist/vllm-1.1+*.riscv64.overlay.pyz")
+    (overlay,) = bench.root.glob("dist/untested/vllm-1.1+*.riscv64.overlay.pyz")
     assert apply(overlay, index.file(f"vllm-1.1-{other}.whl"), tmp_path / "theirs").returncode == 0
     refused = apply(overlay, index.file(f"vllm-1.1-{ours}.whl"), tmp_path / "ours")
     assert (refused.returncode, "--platform CPU" in refused.stderr) == (1, True)

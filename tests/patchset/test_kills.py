@@ -84,7 +84,7 @@ def test_killed_at_any_step(patched, index, tmp_path, arrange, pytestconfig):
 
     steps = steps_of(action)
     assert len(steps) > 10
-    new, wheels = series(patched), {path.name: path.read_bytes() for path in patched.root.glob("dist/*")}
+    new, wheels = series(patched), {path.name: path.read_bytes() for path in patched.root.glob("dist/untested/*")}
 
     every = itertools.product(range(len(steps)), (signal.SIGKILL, signal.SIGINT))
     for step, how in every if pytestconfig.getoption("--every-step") else sample(steps):
@@ -101,7 +101,7 @@ def test_killed_at_any_step(patched, index, tmp_path, arrange, pytestconfig):
         was_done = command[0] in ("import", "rebase") and series(patched) == new
         patched.run(*command, code=(0, 1, 2) if was_done else 0)
         assert series(patched) == new, step
-        assert {path.name: path.read_bytes() for path in patched.root.glob("dist/*.whl")} == wheels
+        assert {path.name: path.read_bytes() for path in patched.root.glob("dist/untested/*.whl")} == wheels
         if command[0] != "build":
             patched.run("apply")
             patched.run("export", "--check")
@@ -139,11 +139,11 @@ def test_an_edit_after_the_kill_is_not_taken_for_damage(patched, tmp_path, monke
 
 
 def test_the_next_run_clears_what_a_killed_one_left_but_not_a_live_ones(bench):
-    (bench.root / "dist/.partial-dead/in-use").mkdir(parents=True)
+    (bench.root / "dist/untested/.partial-dead/in-use").mkdir(parents=True)
     with storage.temporary_folder(bench.root / "elsewhere") as live:
         storage.sweep(bench.root / "elsewhere")
         assert live.exists()
-    assert [bench.run("build").path] == list((bench.root / "dist").iterdir())
+    assert [bench.run("build").path] == list((bench.root / "dist/untested").iterdir())
 
 
 @pytest.mark.parametrize("can_swap", [True, False])

@@ -24,7 +24,6 @@ _pin = functools.partial(click.option, "--pin", default=CURRENT, metavar="PIN")
 _WITHOUT_PIN = "  [default: inside a checkout its pin, else `default`]"
 one_pin = _pin(help=f"A version, `default` or `tracking`.{_WITHOUT_PIN}")
 any_pins = _pin(help=f"A version, `default`, `tracking` or `all`.{_WITHOUT_PIN}")
-out_folder = click.option("--out", type=FOLDER, metavar="DIR", help="Where the wheel goes.  [default: dist/]")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force_flag = click.option("--force", is_flag=True, help="Discard unsaved work in the checkout.")
 

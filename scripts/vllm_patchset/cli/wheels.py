@@ -1,11 +1,12 @@
 """The commands that make a wheel or an overlay, and the one that audits it."""
 
+import functools
 from pathlib import Path
 
 import click
 
 from vllm_patchset.checks.summary import summary
-from vllm_patchset.cli.base import FOLDER, Settings, any_pins, command, force_flag, out_folder, warn_of_omissions
+from vllm_patchset.cli.base import FOLDER, Settings, any_pins, command, force_flag, warn_of_omissions
 from vllm_patchset.cli.run_options import build_options, time_limit_option
 from vllm_patchset.index.client import Artifact
 from vllm_patchset.release.run import release
@@ -19,6 +20,10 @@ from vllm_patchset.wheel.overlay.build import build_overlay
 from vllm_patchset.wheel.source import SourceBuild, build_from_source
 from vllm_patchset.wheel.verify import verify
 
+_RELEASED = "dist/"
+_UNTESTED = "dist/untested/"
+"""Out of reach of `dist/*.whl`, with which released wheels are installed and uploaded."""
+_out_folder = functools.partial(click.option, "--out", type=FOLDER, metavar="DIR")
 _platform = click.option("--platform", metavar="CPU", help="x86_64, aarch64 or `all`.  [default: this machine's]")
 
 
@@ -35,7 +40,7 @@ def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None)
 
 @command("build", "build", "build --pin 0.11.0 --platform all", "build --from-source --jobs 8")
 @any_pins
-@out_folder
+@_out_folder(help=f"Where the wheel goes.  [default: {_UNTESTED}]")
 @_platform
 @build_options
 def build_command(
@@ -43,7 +48,7 @@ def build_command(
 ) -> None:
     """Build the patched wheel, without testing it."""
     project, index = settings.project, settings.index
-    out = out or project.home / "dist"
+    out = out or project.home / _UNTESTED
     for each in settings.pins_to_build(pin):
         officials, series = _officials(each, platform, source_build), replay(each, index)
         if source_build:
@@ -54,14 +59,14 @@ def build_command(
 
 @command("overlay", "overlay", "overlay --pin tracking --platform aarch64 --out image")
 @any_pins
-@click.option("--out", type=FOLDER, metavar="DIR", help="Where the overlay goes.  [default: dist/]")
+@_out_folder(help=f"Where the overlay goes.  [default: {_UNTESTED}]")
 @_platform
 def overlay_command(settings: Settings, pin: str, out: Path | None, platform: str | None) -> None:
     """Build one small file that patches an installed official vLLM, without testing it.
 
     `python FILE` applies it, and needs only the standard library. With --platform, its name holds the processor.
     """
-    index, out = settings.index, out or settings.project.home / "dist"
+    index, out = settings.index, out or settings.project.home / _UNTESTED
     for each in settings.pins_to_build(pin):
         series = replay(each, index)
         for machine in each.platforms() if platform == "all" and each.wheels else [platform]:
@@ -70,7 +75,7 @@ def overlay_command(settings: Settings, pin: str, out: Path | None, platform: st
 
 @command("release", "release", "release --pin all --platform all --out wheels")
 @any_pins
-@out_folder
+@_out_folder(help=f"Where the wheel goes.  [default: {_RELEASED}]")
 @_platform
 @force_flag
 @time_limit_option
@@ -89,7 +94,7 @@ def release_command(
     Wheels for other platforms than this machine's go to untested/.
     """
     project, run_options = settings.project, RunOptions(source_build=source_build, time_limit=time_limit)
-    out = out or project.home / "dist"
+    out = out or project.home / _RELEASED
     for each in project.pins(pin):
         warn_of_omissions(each)
         officials = _officials(each, platform, source_build)
