@@ -6,6 +6,7 @@ import argparse
 import fcntl
 import importlib.util
 import os
+import re
 import signal
 import sys
 import zlib
@@ -16,15 +17,17 @@ from zipfile import BadZipFile
 
 from .audit import audit, installed_build
 from .edits import to_official, to_patched
+from .obstacles import require_no_links, require_possible
 from .payload import Payload
 from .site import Refused
 from .swap import is_half_done, settle, swap
+from .uv_project import require_lasting
 
 
 def _options(payload: Payload, words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=f"Turn an installed {payload.official.wheel} into vllm {payload.patched.version}.",
-        epilog="Exit codes: 0 done, 1 another vLLM is installed, 2 bad input, 3 the machine got in the way.",
+        epilog="Exit codes: 0 done, 1 this installation is refused, 2 bad input, 3 the machine got in the way.",
     )
     add = parser.add_argument
     add("--target", type=Path, metavar="SITE_PACKAGES", help="the folder that holds vllm/ (default: this Python's)")
@@ -56,7 +59,14 @@ def _alone_in(site: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _carry_out(site: Path, payload: Payload, options: argparse.Namespace) -> str:
+def _visible(text: str) -> str:
+    """A file's name may hold a terminal's control codes."""
+    return re.sub(r"[^\n -~]", lambda found: found[0] if found[0].isprintable() else ascii(found[0])[1:-1], text)
+
+
+def _carry_out(named: Path, payload: Payload, options: argparse.Namespace) -> str:
+    site = named.resolve()
+    require_no_links(site, [Path("vllm")])
     was_killed = is_half_done(site)
     if not options.check:
         settle(site)
@@ -66,10 +76,13 @@ def _carry_out(site: Path, payload: Payload, options: argparse.Namespace) -> str
         print("note: an earlier run was killed, and what it had changed is now taken back.", file=sys.stderr)
     found, wanted = installed_build(site, payload), payload.official if options.undo else payload.patched
     for note in audit(site, found, payload, other_binaries=options.other_binaries):
-        print(f"note: {note}", file=sys.stderr)
+        print(_visible(f"note: {note}"), file=sys.stderr)
+    if not options.undo:
+        require_lasting(named, payload)
     if found == wanted:
         return f"{site} already holds vllm {wanted.version}."
     edits = to_official(site, payload) if options.undo else to_patched(site, payload)
+    require_possible(site, edits, found.dist_info)
     if options.check:
         return f"{site} holds vllm {found.version}, which this overlay can turn into {wanted.version}."
     swap(site, edits, found.dist_info)
@@ -81,9 +94,9 @@ def run(overlay: Path, words: Sequence[str]) -> int:
     try:
         payload = Payload.read(overlay)
         options = _options(payload, words)
-        site = (options.target or _default_site()).resolve()
+        site = options.target or _default_site()
         with _alone_in(site):
-            print(_carry_out(site, payload, options))
+            print(_visible(_carry_out(site, payload, options)))
         return 0
     except Refused as error:
         code, message = 1, f"error: {error}\nNothing was changed."
@@ -92,10 +105,10 @@ def run(overlay: Path, words: Sequence[str]) -> int:
     except OSError as error:
         code, message = 3, f"error: {error}\nRemove that cause, and run the overlay again."
         if isinstance(error, PermissionError):
-            message = f"error: {error}\nRun the overlay again as a user who may write there."
+            message = f"error: {error}\nRun the overlay again as the user who owns the installation, or as root."
     except KeyboardInterrupt:
         code, message = 130, "Interrupted."
-    print(message, file=sys.stderr)
+    print(_visible(message), file=sys.stderr)
     return code
 
 

@@ -6,6 +6,7 @@ import csv
 import io
 import os
 import stat
+from dataclasses import dataclass
 from pathlib import Path
 
 from .payload import Content, digest_of
@@ -13,6 +14,31 @@ from .payload import Content, digest_of
 
 class Refused(Exception):
     """The installed vLLM is not one that this overlay may change."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    user: int
+    group: int
+
+    @classmethod
+    def of(cls, path: Path) -> Owner:
+        found = path.lstat()
+        return cls(found.st_uid, found.st_gid)
+
+    def take(self, file: Path | int) -> None:
+        """Some file systems refuse any change of owner, even to the same one."""
+        found = os.stat(file)  # noqa: PTH116  (It may be a descriptor.)
+        if (found.st_uid, found.st_gid) != (self.user, self.group):
+            os.chown(file, self.user, self.group)
+
+
+def owner_for(site: Path, name: str, old_records: str) -> Owner:
+    """Whose the file is, or else its folder. Bytecode belongs to whoever ran first, and goes by its package."""
+    path = Path(name.partition("/__pycache__/")[0])
+    if path.parts[0].endswith(".dist-info"):
+        path = Path(old_records, *path.parts[1:])
+    return Owner.of(next(site / each for each in (path, *path.parents) if (site / each).exists()))
 
 
 def read(path: Path) -> Content | None:

@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .payload import Content
-from .site import Refused, bytecode, read
+from .site import Owner, Refused, bytecode, owner_for, read
 
 _WORK, _INIT = ".vllm-overlay", "vllm/__init__.py"
 _GUARD = Content(
@@ -27,18 +27,22 @@ _UNCHECKED = b"\1\0\0\0"
 """The flags of bytecode that Python uses without a look at its source (PEP 552)."""
 
 
-def _write(path: Path, content: Content) -> None:
+def _write(path: Path, content: Content, owner: Owner) -> None:
     with path.open("wb") as stream:
         stream.write(content.data)
         stream.flush()
         os.fsync(stream.fileno())
     path.chmod(content.mode)
+    owner.take(path)
 
 
 def _put(site: Path, name: str, staged: Path | None) -> None:
     """Move `staged` to `name`. With None remove `name` and the folders that this empties, which would still import."""
     if staged:
-        (site / name).parent.mkdir(parents=True, exist_ok=True)
+        for folder in (site / parent for parent in reversed(Path(name).parents)):
+            if not folder.is_dir():
+                folder.mkdir()
+                Owner.of(staged).take(folder)
         staged.replace(site / name)
         return
     if (site / name).is_file():
@@ -80,15 +84,16 @@ def swap(site: Path, edits: Mapping[str, Content | None], old_records: str) -> N
     try:
         journal = []
         for number, name in enumerate(names):  # All that needs space comes first.
+            owner = owner_for(site, name, old_records)
             if old := read(site / name):
-                _write(work / f"old-{number}", old)
+                _write(work / f"old-{number}", old, owner)
                 shutil.copystat(site / name, work / f"old-{number}")  # Its bytecode holds only for the same date.
             if new := edits.get(name):
                 staged[name] = work / f"new-{number}"
-                _write(staged[name], new)
+                _write(staged[name], new, owner)
             journal.append((name, old is not None))
-        _write(work / "journal", Content(json.dumps(journal).encode()))
-        _write(work / "guard", _GUARD)
+        _write(work / "journal", Content(json.dumps(journal).encode()), Owner.of(work))
+        _write(work / "guard", _GUARD, Owner.of(work / "old-0"))
         _put(site, _INIT, work / "guard")
         for name in names[1:]:
             _put(site, name, staged.get(name))
