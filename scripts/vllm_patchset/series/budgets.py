@@ -8,6 +8,7 @@ from pathlib import Path
 from synccount import Site
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import field, read_toml, strings
+from vllm_patchset.upstream.toml_keys import require_known_keys
 
 BUDGETS = "budgets.toml"
 _FIRST_SCENARIOS = frozenset(
@@ -57,8 +58,7 @@ def load_budgets(folder: Path, *, require_reasons: bool = True) -> Budgets:
     if not (path := folder / BUDGETS).exists():
         return Budgets({}, frozenset())
     data = read_toml(path)
-    if unknown := set(data) - {"site", "scenarios"}:
-        raise BadInput(f"{path}: unknown key {min(unknown)!r}. Each allowed site is a [[site]] table.")
+    require_known_keys(data, path)
     budgets: defaultdict[str, dict[Function, int]] = defaultdict(dict)
     for number, site in enumerate(field(data, "site", list, path, []), 1):
         where = f"{path} [[site]] number {number}"

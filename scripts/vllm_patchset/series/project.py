@@ -11,6 +11,7 @@ from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import field, read_toml
 from vllm_patchset.system.locks import locked
 from vllm_patchset.upstream.pin import Pin, is_version, load_pin
+from vllm_patchset.upstream.toml_keys import require_known_keys
 
 _ROLES = ("default", "tracking")
 _WORK = ".work"
@@ -109,8 +110,13 @@ class Project:
         return sorted(filter(is_version, names), key=Version)
 
     def _version_for(self, role: str) -> str:
+        """Any other name stands for itself."""
         versions, path = self.versions(), self.patches / "pins.toml"
-        version: str = field(read_toml(path) if path.exists() else {}, role, str, path, versions[-1])
+        roles = read_toml(path) if path.exists() else {}
+        require_known_keys(roles, path)
+        if role not in _ROLES:
+            return role
+        version: str = field(roles, role, str, path, versions[-1])
         if version not in versions:
             raise BadInput(f"{path}: `{role}` is {version}, but the pins are {', '.join(versions)}.")
         return version
@@ -134,7 +140,7 @@ class Project:
         if not self.versions():
             raise BadInput(f"{self.patches} holds no pin. Start one with `vllm-patchset pin VERSION`.")
         name = self._current() if name == CURRENT else name
-        version = self._version_for(name) if name in _ROLES else name
+        version = self._version_for(name)
         if version not in self.versions():
             raise BadInput(
                 f"There is no pin {name!r} in {self.patches}. The pins are {', '.join(self.versions())}; "

@@ -58,7 +58,7 @@ def check_revision(project: Project, pin: Pin, base: str | None) -> Iterator[str
             if path.rpartition("/")[0] == folder and (file := tree.get(path)):
                 (old_folder / Path(path).name).write_bytes(file.data)
         try:
-            old = load_pin(old_folder)
+            old = load_pin(old_folder, is_history=True)
             if _substance(old) == _substance(pin) and old.revision == pin.revision:
                 return
         except BadInput:  # The pin is new, or was never in a state to be released.

@@ -13,6 +13,7 @@ from vllm_patchset.index.client import Artifact
 from vllm_patchset.system.errors import BadInput, MachineError
 from vllm_patchset.system.files import field, read_toml, strings
 from vllm_patchset.upstream.remote import is_full_commit, is_git_url
+from vllm_patchset.upstream.toml_keys import require_known_keys
 
 FORMAT = 1
 TEST_REQUIREMENTS = ("pytest",)
@@ -104,8 +105,6 @@ def _artifact(table: object, where: str) -> Artifact:
 
 def _checks(table: dict[str, object], where: str) -> Checks:
     default = Checks()
-    if unknown := table.keys() - asdict(default).keys():
-        raise BadInput(f"{where}: unknown key {min(unknown)!r}. The keys are {', '.join(asdict(default))}.")
     checks = Checks(
         engine=field(table, "engine", bool, where, default.engine),
         families=strings(table, "families", where, []),
@@ -124,9 +123,12 @@ def _checks(table: dict[str, object], where: str) -> Checks:
     return checks
 
 
-def load_pin(folder: Path) -> Pin:
+def load_pin(folder: Path, *, is_history: bool = False) -> Pin:
+    """A pin out of git's history can no longer be corrected, so its stray keys are passed over."""
     path = folder / "pin.toml"
     data = read_toml(path)
+    if not is_history and data.get("format", FORMAT) == FORMAT:  # A later format has other keys.
+        require_known_keys(data, path)
     if (found := field(data, "format", int, path)) != FORMAT:
         raise BadInput(f"{path}: format {found} is unknown; this tool reads {FORMAT}. Upgrade vllm-patchset.")
     upstream = field(data, "upstream", dict, path)
