@@ -4,6 +4,7 @@ import errno
 import io
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
 import click
@@ -12,11 +13,10 @@ from vllm_patchset.cli.base import cli
 from vllm_patchset.system import cache
 from vllm_patchset.system.errors import MachineError, PatchsetError
 from vllm_patchset.system.progress import note
-from vllm_patchset.system.redaction import redact
+from vllm_patchset.system.terminal import filtered_output, for_errors
 
 
-def run() -> int:
-    """Run the command in `sys.argv` and return its exit code."""
+def _exit_code() -> int:
     try:
         return cli.main(prog_name="vllm-patchset", standalone_mode=False) or 0
     except click.ClickException as error:
@@ -26,7 +26,7 @@ def run() -> int:
         note("Interrupted.")
         return 130
     except PatchsetError as error:
-        note(redact(f"error: {error}"))
+        note(f"error: {error}")
         return error.exit_code
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -36,10 +36,17 @@ def run() -> int:
         cache.let_go()
 
 
+def run() -> int:
+    """Run the command in `sys.argv` and return its exit code."""
+    with filtered_output():
+        return _exit_code()
+
+
 def main() -> NoReturn:
     # A terminated run cleans up and stops its engines, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):  # Paths are printed as their bytes, whatever the locale.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    sys.excepthook = lambda _, error, __: note(for_errors("".join(traceback.format_exception(error)).rstrip()))
     sys.exit(run())

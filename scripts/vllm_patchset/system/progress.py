@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from vllm_patchset.system.terminal import for_errors, unfiltered_stderr
+
 _HEARTBEAT_SECONDS = 20
 
 
@@ -31,9 +33,9 @@ def step(title: str, detail: Callable[[], str] = str) -> Iterator[None]:
         from rich.console import Console
         from rich.text import Text
 
-        with Console(stderr=True).status("") as spinner:
+        with Console(file=unfiltered_stderr()).status("") as spinner:
             while not finished.wait(0.2):
-                spinner.update(Text(status()))
+                spinner.update(Text(for_errors(status())))
 
     note(f"==> {title}")
     is_plain = not sys.stderr.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
