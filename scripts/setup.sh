@@ -68,6 +68,19 @@ print(re.sub("://([^/]*@)?", f"://{':'.join(parts)}@", url, count=1) if any(part
 PYTHON
 }
 
+# pip and uv hide a password, but print a token that stands in an index's path or query.
+hide_secrets() {
+    "$venv/bin/python" -uc '
+import re, sys
+
+for line in sys.stdin.buffer:
+    line = re.sub(rb"(https?://).*@", rb"\1", line)
+    line = re.sub(rb"(https?://[\w.:\[\]-]*)[/?]\S*", rb"\1/****", line)
+    line = re.sub(rb"(with url:|Retrying .*:) /\S*", rb"\1 /****", line)
+    sys.stdout.buffer.write(line)
+'
+}
+
 # Installs with whichever of pip and uv has been told of an index, so that it reads its own settings.
 install_tool() {
     local index setting pip=("$venv/bin/python" -m pip --disable-pip-version-check)
@@ -112,7 +125,7 @@ if [[ ! -x $venv/bin/python || ! ( -e $stamp$extras || -e "${stamp}[dev]" ) ]]; 
     if [[ ! -x $venv/bin/python || ! -e $stamp ]]; then
         "$python" -m venv --clear "$venv" >&2 || give_up "Cannot make $venv. On Debian, install python3-venv."
     fi
-    (cd "$root" && install_tool "$@" >&2) ||
+    (set -o pipefail && cd "$root" && { install_tool "$@" 2>&1 >&3 | hide_secrets; } 3>&2 >&2) ||
         give_up "The tool's dependencies could not be installed. Check the package index and run this again."
     "$venv/bin/python" -m compileall -q "$root/scripts" >&2  # Even where Python is told not to write bytecode.
     touch "$stamp$extras"

@@ -3,10 +3,12 @@
 import base64
 import importlib.util
 import os
+import re
 import shutil
 import ssl
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -16,11 +18,13 @@ from fake_vllm import FakeIndex
 from vllm_patchset.index import session
 from vllm_patchset.index.client import Index
 from vllm_patchset.index.uv_tool import uv_binary
+from vllm_patchset.system import redaction
 from vllm_patchset.system.errors import BadInput, MachineError
 from vllm_patchset.upstream import environment
 from vllm_patchset.upstream.pin import load_pin
 
 ROOT = Path(__file__).parents[2]
+TOKEN = "k3Jd9sL"
 BOTH = pytest.mark.parametrize("client", [by_the_tool, by_its_uv])
 
 
@@ -178,6 +182,35 @@ def test_a_proxy_that_is_down_is_named_without_its_password(configure, client):
     assert "s3cret" not in str(caught.value)
 
 
+@pytest.mark.parametrize("command", ["lock", "build"])
+@cases(
+    {"PIP_INDEX_URL": "http://{host}/{token}/team/simple"},
+    {"PIP_INDEX_URL": "http://{host}/simple/{token}"},
+    {"PIP_INDEX_URL": "http://{host}/simple?key={token}"},
+    {"PIP_INDEX_URL": "http://{token}@{host}/simple"},
+    {"PIP_INDEX_URL": "http://me:{token} {token}@{host}/simple"},
+    {"PIP_INDEX_URL": "me:{token}@{host}/simple"},
+    {"PIP_INDEX_URL": "{host}/{token}/simple"},
+    {"PIP_INDEX_URL": "http://127.0.0.1:1/{token}/simple"},
+    {"PIP_INDEX_URL": "http://{host}/{token}/simple", "UV_OFFLINE": "1"},
+    {"PIP_EXTRA_INDEX_URL": "http://me:{token} {token}@{host}/simple"},
+    {"PIP_FIND_LINKS": "http://{host}/{token}"},
+    {"PIP_PROXY": "me:{token} {token}@127.0.0.1:1"},
+    {"NETRC": "my.netrc", "my.netrc": "machine 127.0.0.1 login me password two {token}"},
+    {"pip.conf": "[global]\nindex-url = http://me:\n{token}@localhost"},
+    {"pip.conf": "index-url = http://{host}/{token}/simple"},
+    {"uv.toml": 'index-url = ["http://{host}/{token}/simple"]'},
+)
+def test_no_credential_is_shown_wherever_it_stands(bench, index, configure, caplog, monkeypatch, command, settings):
+    """`lock` fails in uv, and `build` in the tool's own client."""
+    for store, empty in (("_urls", {}), ("_segments", defaultdict(set)), ("_secrets", set())):
+        monkeypatch.setattr(redaction, store, empty)  # As in a new process.
+    index.require_password("me", "another")
+    configure(settings | {"UV_HTTP_RETRIES": "0"}, host=index.url.split("/")[2], token=TOKEN)
+    result = bench.run(command, code=(2, 3))
+    assert TOKEN not in result.out + result.err + caplog.text
+
+
 MAIN = '[[index]]\nurl = "{main}"\ndefault = true\n'
 EXTRA = '[[index]]\nname = "our-own"\nurl = "{extra}"\n'
 
@@ -249,12 +282,80 @@ def test_an_extra_index_that_refuses_the_password_is_not_passed_over(extra, conf
         client()
 
 
+GONE = cases({"PIP_EXTRA_INDEX_URL": "http://127.0.0.1:1/simple"}, {"PIP_FIND_LINKS": "missing"})
+
+
 @BOTH
-@cases({"PIP_EXTRA_INDEX_URL": "http://127.0.0.1:1/simple"}, {"PIP_FIND_LINKS": "missing"})
-def test_an_extra_source_that_is_gone_is_named_and_passed_over(configure, capsys, client, settings):
+@GONE
+def test_no_package_is_chosen_while_an_extra_source_is_gone(configure, capsys, client, settings):
     configure(settings)
+    with pytest.raises(MachineError, match=rf"(?s){next(iter(settings))}.*a public package could take the place"):
+        client()
+    configure({"UV_INDEX_STRATEGY": "unsafe-best-match"})
     assert "1.0" in client()
     assert any(line.startswith("warning: ") and next(iter(settings)) in line for line in errors(capsys))
+
+
+@GONE
+def test_a_download_by_hash_does_without_an_extra_source_that_is_gone(bench, index, configure, settings):
+    for name in ("helper", "pytest"):
+        add(index, name, "1.0")
+    bench.run("lock")
+    configure(settings)
+    bench.run("build")
+    assert installed(environment.interpreter(load_pin(bench.folder), Index())) == {"helper-1.0", "pytest-1.0"}
+
+
+def installed(python):
+    return {path.stem for path in python.parents[1].glob("lib/*/site-packages/*.dist-info")}
+
+
+@cases(
+    {"PIP_EXTRA_INDEX_URL": "{extra}"},
+    {"PIP_EXTRA_INDEX_URL": "{extra}", "UV_INDEX": "{extra}/empty"},
+    {"PIP_FIND_LINKS": "extra/simple/ours"},
+    {"UV_FIND_LINKS": "extra/simple/ours"},
+)
+def test_a_public_package_does_not_displace_a_private_one(index, extra, configure, settings):
+    add(extra, "ours", "1.0")
+    add(index, "ours", "99.0")
+    configure(settings, extra=extra.url)
+    assert by_its_uv("ours") == "1.0"
+    with pytest.raises(MachineError, match=r"ours 99\.0, where .* has 1\.0"):
+        by_its_uv("ours>1")
+    configure({"UV_INDEX_STRATEGY": "unsafe-best-match"})
+    assert by_its_uv("ours") == "99.0"
+
+
+def test_a_build_takes_private_tools_and_the_usual_torch(bench, index, extra, configure, monkeypatch):
+    for name, private, public in (("ours", "1.0", "99.0"), ("torch", "2.8.0+cpu", "2.8.0")):
+        add(extra, name, private)
+        add(index, name, public)
+    configure({"PIP_EXTRA_INDEX_URL": extra.url})
+    monkeypatch.setattr(environment, "_CUDA_TORCH_BYTES", 0)
+    pin = load_pin(bench.folder)
+    assert installed(environment.build_interpreter(pin, ["ours", "torch == 2.8.0"], Index())) == {
+        "ours-1.0",
+        "torch-2.8.0",
+    }
+    with pytest.raises(MachineError, match=r"ours 99\.0, where"):
+        environment.build_interpreter(pin, ["ours>1"], Index())
+
+
+@pytest.mark.parametrize("name", ["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"])
+def test_the_public_index_comes_last_even_as_an_extra(index, configure, monkeypatch, name):
+    """Settings are only read here. Nothing is asked."""
+    monkeypatch.delenv("PIP_INDEX_URL")
+    public = Index().network.main.url
+    configure({"PIP_INDEX_URL": index.url, name: public})
+    assert [each.url for each in Index().network.indexes] == [index.url, public]
+
+
+def test_a_403_for_a_password_is_no_absence(extra, configure):
+    extra.faults["/simple/vllm/"] = [403]
+    configure({"PIP_EXTRA_INDEX_URL": extra.url.replace("//", "//me:expired@")})
+    with pytest.raises(MachineError, match="answered 403"):
+        by_its_uv()
 
 
 def test_an_extra_index_in_a_bucket_may_answer_403_for_what_it_lacks(extra, configure):
@@ -291,7 +392,6 @@ def test_the_public_index_is_no_fallback(index, configure, monkeypatch, client, 
     ("settings", "named"),
     [
         ({"UV_DEFAULT_INDEX": "http://me:s3cret@127.0.0.1:1"}, "(UV_DEFAULT_INDEX) is not used: PIP_INDEX_URL"),
-        ({"UV_INDEX": "{extra}", "PIP_EXTRA_INDEX_URL": "{extra}/b"}, "(PIP_EXTRA_INDEX_URL) is not used: UV_INDEX"),
         ({"uv.toml": "no-index = true"}, "uv.toml is not used: PIP_INDEX_URL"),
         ({"uv.toml": EXTRA + "explicit = true"}, "uv.toml) is not used: it is explicit"),
         ({"REQUESTS_CA_BUNDLE": "missing.pem"}, "(REQUESTS_CA_BUNDLE) is not used"),
@@ -317,7 +417,6 @@ def test_a_lock_takes_private_packages_but_no_build_for_another_device(bench, in
     add(index, "pytest", "1.0")
     bench.run("lock")
     alone = (bench.folder / "requirements.txt").read_text()
-    add(extra, "helper", "1.0")  # The same name and another hash.
     for name, version in (("torch", "2.8.0+cpu"), ("torch", "2.8.0+cu118"), ("vllm", "1.0+ours")):
         add(extra, name, version)
     configure({"PIP_EXTRA_INDEX_URL": extra.url, "PIP_FIND_LINKS": str(extra.folder / "simple/torch")})
@@ -325,12 +424,12 @@ def test_a_lock_takes_private_packages_but_no_build_for_another_device(bench, in
     assert (bench.folder / "requirements.txt").read_text() == alone
 
     add(extra, "pytest", "2.0")
+    add(extra, "helper", "1.0", ["torch==2.8.0"])  # The same name as on the main index, and another hash.
     bench.run("lock")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(environment, "_CUDA_TORCH_BYTES", 0)
         python = environment.interpreter(load_pin(bench.folder), Index())
-    installed = {path.stem for path in python.parents[1].glob("lib/*/site-packages/*.dist-info")}
-    assert installed == {"helper-1.0", "torch-2.8.0", "pytest-2.0"}
+    assert installed(python) == {"helper-1.0", "torch-2.8.0", "pytest-2.0"}
 
 
 def test_a_lock_says_when_only_a_build_for_one_device_is_there(bench, index, extra, configure):
@@ -376,6 +475,15 @@ def test_the_scripts_set_up_from_uvs_index(set_up, extra, configure, settings, w
     extra.require_password("me", "s3cr/et")
     configure(settings | {"UV_INDEX_OUR_OWN_USERNAME": "me", "UV_INDEX_OUR_OWN_PASSWORD": "s3cr/et"}, extra=extra.url)
     assert set_up(with_uv=with_uv).returncode == 0
+
+
+@pytest.mark.parametrize(("name", "with_uv"), [("pip.conf", False), ("UV_DEFAULT_INDEX", True)])
+def test_the_scripts_show_no_token(set_up, configure, name, with_uv):
+    url = f"http://me:s3cret@127.0.0.1:1/{TOKEN}/simple"
+    configure({name: url if with_uv else f"[global]\nretries = 1\nindex-url = {url}", "UV_HTTP_RETRIES": "0"})
+    printed = set_up(with_uv=with_uv).stderr
+    assert "/****" in printed
+    assert not re.search(f"{TOKEN}|s3cret", printed)
 
 
 def test_the_scripts_do_not_take_the_public_index_for_want_of_uv(set_up, extra, configure):

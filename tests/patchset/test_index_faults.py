@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vllm_patchset.index import session as index_session
 from vllm_patchset.system.errors import BadInput
-from vllm_patchset.system.redaction import redact
+from vllm_patchset.system.redaction import redact, shown_url
 from vllm_patchset.upstream import archives
 
 WHEEL, PAGE = "/simple/vllm/vllm-1.0-py3-none-any.whl", "/simple/vllm/"
@@ -75,6 +75,18 @@ def test_redact(secret, url):
     assert "Z" not in shown
     assert "host" in shown
     assert shown.endswith("' today")
+
+
+@given(
+    st.text("ab1.%:@/?#!+ ", min_size=1),
+    st.sampled_from(["https://me:Z{}Z@a.test/simple", "https://a.test/Z{}Z/simple", "https://a.test/simple?key=Z{}Z"]),
+)
+def test_an_index_is_shown_without_its_secret(secret, url):
+    assert "Z" not in shown_url(url.format(secret))
+
+
+def test_an_index_is_shown_with_its_host():
+    assert shown_url("https://me:pw@a.test:8443/team/simple/vllm/") == "https://****@a.test:8443/****/simple/vllm/"
 
 
 def entry(name, kind=tarfile.REGTYPE, target="", size=0):

@@ -20,6 +20,8 @@ from vllm_patchset.upstream.pin import Pin
 FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _folder = click.option("-C", "folder", type=FOLDER, metavar="DIR", help="The folder that holds patches/.")
 _index_url = click.option("--index-url", metavar="URL", help="The package index.  [default: pip's or uv's]")
+_allow_yanked = click.option("--allow-yanked", is_flag=True, help="Pin a release even if the index has withdrawn it.")
+_STARTING_A_PIN = ("pin", "init", "rebase", "nightly")
 _pin = functools.partial(click.option, "--pin", default=CURRENT, metavar="PIN")
 _WITHOUT_PIN = "  [default: inside a checkout its pin, else `default`]"
 one_pin = _pin(help=f"A version, `default` or `tracking`.{_WITHOUT_PIN}")
@@ -37,6 +39,7 @@ def warn_of_omissions(pin: Pin) -> None:
 class Settings:
     folder: Path | None = None
     index_url: str | None = None
+    allow_yanked: bool = False
 
     @functools.cached_property
     def project(self) -> Project:
@@ -44,7 +47,7 @@ class Settings:
 
     @functools.cached_property
     def index(self) -> Index:
-        return Index(self.index_url, self.folder)
+        return Index(self.index_url, self.folder, self.allow_yanked)
 
     def pin_to_build(self, name: str) -> Pin:
         pin = self.project.pin(name)
@@ -105,10 +108,11 @@ def command(name: str, *shown: str, group: click.Group = cli) -> Callable[[Calla
 
     def register(function: Callable[..., None]) -> click.Command:
         @functools.wraps(function)
-        def invoke(folder: Path | None, index_url: str | None, **options: Any) -> None:
+        def invoke(folder: Path | None, index_url: str | None, allow_yanked: bool = False, **options: Any) -> None:
             outer: Settings = click.get_current_context().obj
-            function(Settings(folder or outer.folder, index_url or outer.index_url), **options)
+            function(Settings(folder or outer.folder, index_url or outer.index_url, allow_yanked), **options)
 
-        return group.command(name, epilog=examples(*shown))(_folder(_index_url(invoke)))
+        own = _allow_yanked(invoke) if name in _STARTING_A_PIN else invoke
+        return group.command(name, epilog=examples(*shown))(_folder(_index_url(own)))
 
     return register

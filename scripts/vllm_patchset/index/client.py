@@ -38,7 +38,8 @@ class Listing:
     file: str
     sha256: str | None
     requires_python: str
-    yanked: bool
+    yanked: str | None
+    """Why it was withdrawn, which may be empty. None if it was not."""
     link: "Link"
     source: Source
 
@@ -51,7 +52,8 @@ def _listings(source: Source, links: list["Link"]) -> Iterator[Listing]:
             continue
         if name == "vllm":
             sha256 = (link.hash_option or {}).get("sha256", [None])[0]
-            yield Listing(str(version), link.filename, sha256, link.requires_python or "", link.is_yanked, link, source)
+            yanked = link.yank_reason if isinstance(link.yank_reason, str | None) else ""  # JSON may say just `true`.
+            yield Listing(str(version), link.filename, sha256, link.requires_python or "", yanked, link, source)
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,20 @@ class Index:
     url: str | None = None
     folder: Path | None = None
     """Where to look for a project's uv settings before the working folder."""
+    allow_yanked: bool = False
+    """Whether a new pin may name files that their publisher has withdrawn."""
 
     @functools.cached_property
     def network(self) -> Network:
         return resolve(self.url, self.folder)
 
-    @functools.cached_property
-    def reachable(self) -> Network:
-        """The same without the extra indexes that do not answer."""
-        if all(source.path for source in self.network.beside_main):
+    def reachable(self, *, by_hash: bool) -> Network:
+        """The same without the extra indexes that do not answer, if the job can spare them."""
+        if not (self.network.beside_main or self.network.missing):
             return self.network
         from vllm_patchset.index.pages import without_unreachable
 
-        return without_unreachable(self.network, self.timeout())
+        return without_unreachable(self.network, self.timeout(), by_hash=by_hash)
 
     def timeout(self) -> float:
         """How long the index may stay silent."""
@@ -83,11 +86,11 @@ class Index:
             raise BadInput(f"{setting.origin} is {setting.value!r}; it must be 1 or more, in seconds.")
         return float(setting.value)
 
-    def _each_listing(self, *, local_first: bool = False) -> Iterator[Listing]:
+    def _each_listing(self, *, by_hash: bool = False) -> Iterator[Listing]:
         # Imported here because a warm cache needs no network, and this takes longer to import than the rest.
         from vllm_patchset.index.pages import pages
 
-        for source, links in pages(self.network, self.timeout(), local_first=local_first):
+        for source, links in pages(self.network, self.timeout(), by_hash=by_hash):
             yield from _listings(source, links)
 
     def listings(self) -> list[Listing]:
@@ -100,7 +103,7 @@ class Index:
     def _find(self, artifact: Artifact) -> Listing:
         """The first listing that may have the right hash. Failing that, one whose download shows the wrong one."""
         wrong = None
-        for listing in self._each_listing(local_first=True):
+        for listing in self._each_listing(by_hash=True):
             if listing.file == artifact.file:
                 if listing.sha256 in (None, artifact.sha256):
                     return listing

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from vllm_patchset.index.netrc_file import check_netrc
 from vllm_patchset.index.pip_settings import pip_settings, read_options
 from vllm_patchset.index.settings import Network, Setting, Source, ToolSettings, variable
 from vllm_patchset.index.uv_files import UvFiles, is_on
 from vllm_patchset.index.uv_settings import explicit_indexes, proxy_index, uv_settings
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.progress import note
+from vllm_patchset.system.redaction import keep_url_secret, shown_url
 
 
 def _unused(what: object, why: str) -> None:
@@ -31,21 +34,25 @@ def _named_main(url: str | None, pip: ToolSettings, uv: ToolSettings) -> Source 
 def _public_index() -> Source:
     from unearth import PackageFinder  # Imported here, because it is slow to import.
 
-    return Source(PackageFinder().sources[0]["url"].rstrip("/"), "the default of pip and uv")
+    return Source(PackageFinder().sources[0]["url"].rstrip("/"), "the default of pip and uv", is_public=True)
+
+
+def _marked(source: Source) -> Source:
+    """The public index and PyTorch's are known. A mirror of one cannot be told from a private index."""
+    host, public = (urlsplit(shown_url(each.url)).hostname or "" for each in (source, _public_index()))
+    return replace(source, is_public=f".{host}".endswith((f".{public}", ".pytorch.org")))
 
 
 def _beside_main(main: Source | None, pip: ToolSettings, uv: ToolSettings) -> list[Source]:
-    usable: list[Source] = []
-    for source in (*pip.extras, *pip.links):
-        if any(each and source.is_at(each) for each in (main, *uv.extras, *uv.links, *usable)):
-            continue
-        if uv.extras:  # pip's rule would let a public package displace the private one that uv's rule protects.
-            _unused(source, f"{uv.extras[0].origin} names extra indexes, and uv ranks them otherwise than pip")
-        elif source.path and not (source.path.is_dir() or (source.path.is_file() and source.path.suffix == ".html")):
-            _unused(source, "it is neither a folder nor an HTML page")
-        else:
-            usable.append(source)
-    return usable
+    distinct: list[Source] = []
+    for source in (*pip.links, *uv.links, *pip.extras):
+        if not any(each and source.is_at(each) for each in (main, *uv.extras, *distinct)):
+            distinct.append(source)
+    return distinct
+
+
+def _exists(source: Source) -> bool:
+    return not source.path or source.path.is_dir() or (source.path.is_file() and source.path.suffix == ".html")
 
 
 def _absolute(file: Setting) -> Setting:
@@ -76,6 +83,7 @@ def _proxies(pip: ToolSettings, uv: ToolSettings) -> dict[str, Setting]:
         usual = variable(f"{scheme}_proxy", f"{scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
         if proxy := _one_of(pip.proxies.get(scheme), uv.proxies.get(scheme)) or usual:
             proxies[scheme] = proxy if "://" in proxy.value else replace(proxy, value=f"http://{proxy.value}")
+            keep_url_secret(proxies[scheme].value)
     return proxies
 
 
@@ -100,18 +108,25 @@ def resolve(url: str | None, folder: Path | None) -> Network:
     for source in explicit_indexes(files):
         if not (main and main.is_at(source)):
             _unused(source, "it is explicit, and `[tool.uv.sources]` is not read")
-    beside_main = _beside_main(main, pip, uv)
+    check_netrc()
+    before_main = [each for each in uv.extras if each is not main]
+    others = _beside_main(main, pip, uv)
+    if before_main or others:
+        main, before_main, others = main and _marked(main), list(map(_marked, before_main)), list(map(_marked, others))
+    beside_main = list(filter(_exists, others))
     strategy = variable("UV_INDEX_STRATEGY") or next((each for each, _ in files.texts("index-strategy")), None)
+    chosen_strategy = strategy.value if strategy and strategy.value != "first-index" else None
     client_certificate = _one_of(pip.client_certificate, uv.client_certificate)
     keyring = options.get("keyring-provider")
     # uv can only run keyring as a program.
     from_pip = {"keyring-provider": "subprocess"} if keyring and keyring.value in ("import", "subprocess") else {}
     return Network(
         main=main or (None if no_index else _public_index()),
-        before_main=[each for each in uv.extras if each is not main],
+        before_main=before_main,
         beside_main=beside_main,
-        links=uv.links,
-        stops_at_first=not beside_main and (not strategy or strategy.value == "first-index"),
+        missing=[each for each in others if each not in beside_main],
+        chosen_strategy=chosen_strategy,
+        stops_at_first=not (beside_main or chosen_strategy),
         no_index=None if main else no_index,
         offline="UV_OFFLINE" if is_on("UV_OFFLINE") else files.switch("offline"),
         authorities=_authorities(options.get("cert")),

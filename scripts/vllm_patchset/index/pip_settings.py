@@ -8,7 +8,6 @@ from pathlib import Path
 from vllm_patchset.index.settings import FLAT, Setting, Source, ToolSettings, config_folders
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import read_text
-from vllm_patchset.system.redaction import redact
 
 _ALIASES = {"pypi-url": "index-url", "default-timeout": "timeout"}
 _TRUE, _FALSE = ("y", "yes", "t", "true", "on", "1"), ("n", "no", "f", "false", "off", "0")
@@ -41,8 +40,11 @@ def read_options() -> dict[str, Setting]:
         parser = configparser.RawConfigParser(strict=False)
         try:
             parser.read_string(read_text(path), str(path))
-        except configparser.Error as error:
-            raise BadInput(f"Cannot read pip's configuration: {redact(str(error))}") from None
+        except configparser.ParsingError as error:  # Its message quotes the line, which may hold a password.
+            line = getattr(error, "lineno", None) or error.errors[0][0]
+            raise BadInput(
+                f"Cannot read pip's configuration: {path}:{line} is not `key = value` below a heading such as [global]."
+            ) from None
         for section in filter(parser.has_section, sections):
             sections[section] |= {_key(key): Setting(text, f"{key} in {path}") for key, text in parser.items(section)}
     variables = {_key(name[4:]): Setting(text, name) for name, text in os.environ.items() if name.startswith("PIP_")}

@@ -17,7 +17,7 @@ from vllm_patchset.index.settings import Network, Source
 from vllm_patchset.index.transport import Router
 from vllm_patchset.system.errors import MachineError
 from vllm_patchset.system.progress import note
-from vllm_patchset.system.redaction import redact
+from vllm_patchset.system.redaction import redact, shown_url
 
 Result = TypeVar("Result")
 
@@ -33,9 +33,10 @@ _TEMPORARY_ERRORS = (httpx2.TimeoutException, httpx2.NetworkError, httpx2.Remote
 class Refused(MachineError):
     """The index answered with an error's `status`."""
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, answer: httpx2.Response) -> None:
         super().__init__(message)
-        self.status = status
+        self.status = answer.status_code
+        self.had_password = "Authorization" in answer.request.headers
 
 
 class Unreachable(MachineError):
@@ -51,7 +52,8 @@ class _Failure:
 
 
 def _refusal(answer: httpx2.Response, source: Source) -> _Failure:
-    what = f"answered {answer.status_code} {answer.reason_phrase} for {answer.url.path}"
+    phrase = httpx2.codes.get_reason_phrase(answer.status_code)  # The server's own might repeat the password.
+    what = f"answered {answer.status_code} {phrase} for {shown_url(str(answer.url))}"
     if answer.status_code in _TEMPORARY_STATUSES:
         return _Failure(what, "Try again later.", is_temporary=True)
     if answer.status_code == 407:
@@ -78,6 +80,8 @@ def _breakdown(error: Exception, network: Network, timeout: float) -> _Failure:
         return _Failure(f"sent nothing for {timeout:g} s", "Try again later, or raise VLLM_PATCHSET_TIMEOUT.", True)
     if isinstance(error, httpx2.InvalidURL):  # Its message may quote a part of the password.
         return _Failure("is not a valid URL", "Percent-encode any / ? # or @ in its password.")
+    if isinstance(error, LinkCollectError):  # Its message quotes the URL to which the index may have redirected.
+        return _Failure("sent something else than a page of links", "Check the index's URL, or pass --index-url.")
     if isinstance(error, httpx2.ProxyError):
         return _Failure(f"was refused: {error}", "Check the proxy's URL and password, and NO_PROXY.", kind=Unreachable)
     return _Failure(f"failed: {error}", advice, isinstance(error, _TEMPORARY_ERRORS))
@@ -111,7 +115,7 @@ def ask(network: Network, source: Source, timeout: float, request: Callable[[PyP
         if not (failure.is_temporary and pauses):
             tries = f" ({len(PAUSES) + 1} tries)" if failure.is_temporary else ""
             message = f"{problem}{tries}.\n{failure.advice}"
-            raise Refused(message, refusal.status_code) if refusal else failure.kind(message)
+            raise Refused(message, refusal) if refusal else failure.kind(message)
         asked = refusal.headers.get("Retry-After", "") if refusal else ""
         pause = max(pauses.pop(0), min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0)
         note(f"{problem}; trying again in {pause:g} s")

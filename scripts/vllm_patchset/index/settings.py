@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from vllm_patchset.system.redaction import redact
+from vllm_patchset.system.errors import BadInput
+from vllm_patchset.system.redaction import keep_secret, keep_url_secret, shown_url
+
+_LIKE_AN_ADDRESS = re.compile(r"[@?]|^[\w.-]+:|^\w[\w-]*(\.[\w-]+)+/")
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Setting:
     """A variable's name, or a key and its file."""
 
     def __str__(self) -> str:
-        return f"{redact(self.value)} ({self.origin})"
+        return f"{shown_url(self.value) if '://' in self.value else self.value} ({self.origin})"
 
     def words(self, separator: str | None = None) -> list["Setting"]:
         return [Setting(word.strip(), self.origin) for word in self.value.split(separator) if word.strip()]
@@ -43,15 +46,28 @@ class Source:
     origin: str
     options: Mapping[str, Any] = field(default_factory=dict)
     """The other keys of uv's `[[index]]` table."""
+    is_public: bool = False
+    """Whether it is known to hold nothing private."""
 
     @classmethod
     def at(cls, place: Setting, options: Mapping[str, Any] | None = None, base: Path = Path()) -> "Source":
-        is_url = re.match(r"file:|[\w+]+://", place.value)
-        url = place.value if is_url else (base / Path(place.value).expanduser()).resolve().as_uri()
-        return cls(url, place.origin, options or {})
+        url = place.value
+        if not re.match(r"file:|[\w+]+://", url):
+            folder = (base / Path(url).expanduser()).resolve()
+            if _LIKE_AN_ADDRESS.search(url) and not folder.exists():  # As a folder, it would be named in full.
+                raise BadInput(
+                    f"{place.origin} holds something that is neither a folder nor a URL. A URL starts with http:// or "
+                    "https://, and has %20 for a space and %2C for a comma."
+                )
+            url = folder.as_uri()
+        source = cls(url, place.origin, options or {})
+        keep_url_secret(url)
+        for name in source.credential_variables[1:]:
+            keep_secret(os.environ.get(name, ""))
+        return source
 
     def __str__(self) -> str:
-        return f"{redact(self.url)} ({self.origin})"
+        return f"{shown_url(self.url)} ({self.origin})"
 
     @property
     def path(self) -> Path | None:
@@ -102,9 +118,11 @@ class Network:
     before_main: list[Source]
     """uv's extra indexes."""
     beside_main: list[Source]
-    """pip's extra indexes and `find-links`. As in pip, they rank with the main index, and the newest version wins."""
-    links: list[Source]
-    """uv's `find-links`, whose files add to those of any index."""
+    """pip's extra indexes, and both tools' `find-links`."""
+    missing: list[Source]
+    """Those of them that are folders, and are not there."""
+    chosen_strategy: str | None
+    """One of uv's `unsafe-` strategies, if the user has asked for it."""
     stops_at_first: bool
     """Whether the first index that has a package hides the others."""
     no_index: str | None
@@ -120,11 +138,19 @@ class Network:
 
     @property
     def indexes(self) -> list[Source]:
-        return [*self.before_main, *([self.main] if self.main else []), *self.beside_main]
+        """In the order in which they are asked. The main one may mirror the public one, so it follows the extras."""
+        ranked = [*self.before_main, *self.beside_main, *([self.main] if self.main else [])]
+        return sorted(ranked, key=lambda source: (source.is_public, source.is_public and source is not self.main))
+
+    def may_pass_over(self, source: Source, *, by_hash: bool) -> bool:
+        """Whether a run can do without it. Only a hash keeps a public package from taking a private one's place."""
+        return source in (*self.beside_main, *self.missing) and (
+            by_hash or source.is_public or bool(self.chosen_strategy)
+        )
 
     def describe(self) -> str:
         """Where packages are looked for, as lines of a message."""
-        lines = [f"  {source}" for source in (*self.indexes, *self.links)]
+        lines = [f"  {source}" for source in self.indexes]
         if self.no_index:
             lines.append(f"  no {'other ' if lines else ''}index, because of {self.no_index}")
         if self.offline:

@@ -9,6 +9,7 @@ import httpx2
 from vllm_patchset.index.certificates import tls_context
 from vllm_patchset.index.settings import Network, Setting
 from vllm_patchset.system.errors import BadInput, MachineError
+from vllm_patchset.system.redaction import shown_url
 
 
 def _port(url: httpx2.URL) -> int:
@@ -58,7 +59,7 @@ class Router(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
         if self.network.offline:
-            raise MachineError(f"{url.host} cannot be asked for {url.path}, because {self.network.offline} is set.")
+            raise MachineError(f"{shown_url(str(url))} cannot be fetched, because {self.network.offline} is set.")
         self.last_proxy = proxy_for(self.network, url)
         verify = not any(_is_unchecked(url, host) for host in self.network.insecure_hosts)
         key = self.last_proxy, url.scheme == "https", verify

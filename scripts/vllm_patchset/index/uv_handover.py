@@ -15,13 +15,12 @@ from vllm_patchset.index.uv_settings import RESOLVED_VARIABLES
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
-def _configuration(network: Network) -> dict[str, Any]:
-    indexes = network.indexes
+def _configuration(network: Network, prefer_main: bool) -> dict[str, Any]:
+    indexes = sorted(network.indexes, key=lambda each: prefer_main and each in network.beside_main)
     return network.for_uv | {
         # uv asks the default index last, and adds the public one if no other is the default.
         "index": [{**each.options, "url": each.url, "default": each is indexes[-1]} for each in indexes],
         "no-index": not indexes,
-        "find-links": [each.url for each in network.links],
         "allow-insecure-host": [each.value for each in network.insecure_hosts],
     }
 
@@ -30,7 +29,7 @@ def _configuration(network: Network) -> dict[str, Any]:
 def handed_over(network: Network, *, prefer_main: bool) -> Iterator[tuple[dict[str, str], list[int]]]:
     """uv's variables, and the open files that they name.
 
-    With `prefer_main`, pip's extra indexes serve only what the main one cannot.
+    With `prefer_main`, the indexes beside the main one serve only what the main one cannot.
     The files have no name on the disk and nothing is an argument, so a password is left nowhere and `ps` shows none.
     """
     resolved = (*RESOLVED_VARIABLES, *_PROXY_VARIABLES, "SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -40,11 +39,11 @@ def handed_over(network: Network, *, prefer_main: bool) -> Iterator[tuple[dict[s
     if network.client_certificate:
         variables["SSL_CLIENT_CERT"] = network.client_certificate.value
     if network.beside_main:
-        variables["UV_INDEX_STRATEGY"] = "unsafe-first-match" if prefer_main else "unsafe-best-match"
+        variables["UV_INDEX_STRATEGY"] = (not prefer_main and network.chosen_strategy) or "unsafe-first-match"
     bundle, folders = authorities_for_uv(network)
     if folders:
         variables["SSL_CERT_DIR"] = os.pathsep.join(map(str, folders))
-    contents = {"UV_CONFIG_FILE": tomlkit.dumps(_configuration(network)).encode(), "SSL_CERT_FILE": bundle}
+    contents = {"UV_CONFIG_FILE": tomlkit.dumps(_configuration(network, prefer_main)).encode(), "SSL_CERT_FILE": bundle}
     with ExitStack() as stack:
         descriptors = []
         for name, data in contents.items():

@@ -10,6 +10,7 @@ from packaging.version import InvalidVersion, Version
 from vllm_patchset.index.client import Artifact, Index, Listing
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput, MachineError
+from vllm_patchset.system.progress import note
 from vllm_patchset.system.redaction import without_password
 from vllm_patchset.system.storage import staged
 from vllm_patchset.system.tree import Tree
@@ -42,6 +43,22 @@ def _with_test_tools(pin: Pin, index: Index) -> Pin:
     return replace(pin, requirements=(*pin.requirements, *wanted))
 
 
+def _without_yanked(listings: list[Listing], index: Index) -> list[Listing]:
+    """One file of a release may have been withdrawn, and another uploaded in its place."""
+    yanked = [each for each in listings if each.yanked is not None]
+    kept = [each for each in listings if each.yanked is None]
+    kinds = {each.file.endswith(".whl") for each in kept}
+    if lost := [each for each in yanked if each.file.endswith(".whl") not in kinds]:
+        problem = f"vLLM {lost[0].version} has been yanked from the index: {lost[0].yanked or 'no reason is given'}."
+        if not index.allow_yanked:
+            raise BadInput(f"{problem} Choose another release, or pass --allow-yanked.")
+        note(f"warning: {problem}")
+        return listings
+    for each in yanked:
+        note(f"warning: {each.file} is left out, since it has been yanked: {each.yanked or 'no reason is given'}.")
+    return kept
+
+
 def describe_release(project: Project, version: str, index: Index) -> Pin:
     """The pin that `version` would get. Writes nothing but the cache."""
     try:
@@ -58,6 +75,7 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
     if not listings:
         newest = ", ".join(sorted({each.version for each in every}, key=Version)[-5:]) or "none"
         raise BadInput(f"The package index has no vLLM {version}. Its newest releases: {newest}.")
+    listings = _without_yanked(listings, index)
     source = next((each for each in listings if each.file.endswith(".tar.gz")), None)
     if source is None:
         raise BadInput(f"vLLM {version} has no sdist, so there is no source to patch. Pin another release.")
@@ -90,7 +108,7 @@ def describe_commit(project: Project, version: str, source: GitTarget, index: In
 
 def latest_release(index: Index) -> str:
     """The newest version that is not yanked, not a pre-release or a local build, and has an sdist."""
-    sources = (each for each in index.listings() if each.file.endswith(".tar.gz") and not each.yanked)
+    sources = (each for each in index.listings() if each.file.endswith(".tar.gz") and each.yanked is None)
     versions = [Version(each.version) for each in sources]
     if not (final := [version for version in versions if not (version.is_prerelease or version.local)]):
         raise MachineError("The package index lists no release of vLLM with an sdist.")

@@ -2,11 +2,14 @@
 
 import codecs
 import hashlib
+import reprlib
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from vllm_patchset.system.errors import BadInput
+
+_KINDS = {str: "a string", bool: "true or false", int: "a whole number", list: "a list", dict: "a table"}
 
 
 def read_utf8(path: Path) -> bytes:
@@ -38,20 +41,24 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path}: not valid TOML: {error}") from None
 
 
+def _described(value: object) -> str:
+    """A URL in uv's settings may hold a password."""
+    return _KINDS[type(value)] if any(mark in str(value) for mark in ("://", "@")) else reprlib.repr(value)
+
+
 def field(table: object, key: str, kind: type, where: object, default: object = None) -> Any:
     """`table[key]`, checked to be a `kind`. A key without a default is required."""
     value = table.get(key, default) if isinstance(table, dict) else None
     if type(value) is not kind:
-        names = {str: "a string", bool: "true or false", int: "a whole number", list: "a list", dict: "a table"}
-        found = "it is missing" if value is None else f"found {value!r}"
-        raise BadInput(f"{where}: `{key}` must be {names[kind]}; {found}.")
+        found = "it is missing" if value is None else f"found {_described(value)}"
+        raise BadInput(f"{where}: `{key}` must be {_KINDS[kind]}; {found}.")
     return value
 
 
 def strings(table: object, key: str, where: object, default: object = None) -> tuple[str, ...]:
     values = field(table, key, list, where, default)
     if strange := [value for value in values if not isinstance(value, str)]:
-        raise BadInput(f"{where}: `{key}` must be a list of strings; found {strange[0]!r} in it.")
+        raise BadInput(f"{where}: `{key}` must be a list of strings; found {_described(strange[0])} in it.")
     return tuple(values)
 
 
