@@ -12,8 +12,8 @@ import click
 from vllm_patchset.checkout.make import checkout_path
 from vllm_patchset.checkout.unsaved import unsaved_work
 from vllm_patchset.index.client import Index
+from vllm_patchset.series.choice import Choice, chosen_patches
 from vllm_patchset.series.faults import faults_in
-from vllm_patchset.series.folder import read_series
 from vllm_patchset.series.omissions import omissions
 from vllm_patchset.series.project import CURRENT, Project
 from vllm_patchset.system.progress import note
@@ -30,6 +30,20 @@ one_pin = _pin(help=f"A version, `default` or `tracking`.{_WITHOUT_PIN}")
 any_pins = _pin(help=f"A version, `default`, `tracking` or `all`.{_WITHOUT_PIN}")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force_flag = click.option("--force", is_flag=True, help="Discard unsaved work in the checkout.")
+
+
+def with_choice(function: Callable[..., None]) -> Callable[..., None]:
+    """Passes `choice`."""
+
+    @click.option(
+        "--only", multiple=True, metavar="NAME", help="Just this patch and those that it requires; or a glob."
+    )
+    @click.option("--without", multiple=True, metavar="NAME", help="Leave this patch out; or a glob.")
+    @functools.wraps(function)
+    def invoke(*args: Any, only: tuple[str, ...], without: tuple[str, ...], **options: Any) -> None:
+        function(*args, choice=Choice(only, without), **options)
+
+    return invoke
 
 
 def warn_of_omissions(pin: Pin) -> None:
@@ -51,17 +65,19 @@ class Settings:
     def index(self) -> Index:
         return Index(self.index_url, self.folder, self.allow_yanked)
 
-    def pin_to_build(self, name: str) -> Pin:
-        pin = self.project.pin(name)
+    def _with_warnings(self, pin: Pin) -> Pin:
         if work := unsaved_work(path := checkout_path(self.project, pin)):
             note(f"warning: {path} has {work}. The wheel is made from the series alone.")
         warn_of_omissions(pin)
-        for fault in faults_in(pin.version, read_series(pin.folder)):
+        for fault in faults_in(pin.version, chosen_patches(pin)):
             note(f"warning: {fault}")
         return pin
 
-    def pins_to_build(self, name: str) -> Iterator[Pin]:
-        return (self.pin_to_build(pin.version) for pin in self.project.pins(name))
+    def pin_to_build(self, name: str) -> Pin:
+        return self._with_warnings(self.project.pin(name))
+
+    def pins_to_build(self, name: str, choice: Choice = Choice()) -> Iterator[Pin]:
+        return map(self._with_warnings, choice.on(self.project.pins(name)))
 
 
 class _Commands(click.Group):

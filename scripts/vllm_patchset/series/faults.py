@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from vllm_patchset.series.folder import read_series
+from vllm_patchset.series.choice import chosen_patches
 from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import CheckFailed
@@ -55,5 +55,5 @@ def faults_in(version: str, patches: Sequence[Patch]) -> Iterator[str]:
 
 
 def require_no_fault(pin: Pin) -> None:
-    if found := list(faults_in(pin.version, read_series(pin.folder))):
+    if found := list(faults_in(pin.version, chosen_patches(pin))):
         raise CheckFailed("\n".join(found))

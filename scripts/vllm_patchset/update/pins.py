@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from vllm_patchset.index.client import Index
+from vllm_patchset.series.choice import with_prerequisites
 from vllm_patchset.series.folder import name_in, read_names, read_series, reordered
 from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.series.replay import replay
@@ -13,14 +14,6 @@ from vllm_patchset.update.patches import Carrier, taken_patch
 from vllm_patchset.update.plan import Plan
 from vllm_patchset.update.tables import edited
 from vllm_patchset.upstream.pin import Pin
-
-
-def _with_prerequisites(names: Sequence[str], bundled: Mapping[str, Patch]) -> set[str]:
-    found = set(names)
-    for name in reversed(list(bundled)):  # A prerequisite comes earlier.
-        if name in found:
-            found.update(f"{each.removesuffix('.patch')}.patch" for each in bundled[name].message.trailers("Requires"))
-    return found
 
 
 def _ordered(kept: Sequence[str], added: set[str], order: Sequence[str], old_order: Sequence[str]) -> list[str]:
@@ -65,7 +58,7 @@ def update_pin(plan: Plan, pin: Pin, tools: Pin, index: Index, adding: Sequence[
     asked = [name for name in bundled if plan.is_named(f"{folder}/{name}", adding)]
     if not (taken or asked):
         return False
-    added = _with_prerequisites([*taken, *asked], bundled).difference(names)
+    added = with_prerequisites([*taken, *asked], list(bundled.values())).difference(names)
     replaced = [name for name in taken if plan.is_named(f"{folder}/{name}", plan.replacing)]
     revised = [name for name in bundled if name in taken and plan.is_revised(f"{folder}/{name}")]
     revised += [*added, *(name for name in replaced if name in bundled)]

@@ -55,6 +55,8 @@ class Pin:
     """The same, for limits that this release alone needs: a rebase does not carry them on."""
     git: str = ""
     checks: Checks = Checks()
+    left_out: frozenset[str] = frozenset()
+    """The patches of its series that this run does without. No file holds this."""
 
     @property
     def source_id(self) -> str:

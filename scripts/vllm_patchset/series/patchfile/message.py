@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.parser import BytesHeaderParser, HeaderParser
 
 MAIL_START = r"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d:\d\d .*\d{4}"
-TRAILER = re.compile(r"^(Upstream-Status|Proof|[\w-]+-by):.*", re.MULTILINE)
+TRAILER = re.compile(r"^(Upstream-Status|Proof|Requires|[\w-]+-by):.*", re.MULTILINE)
 STATUS = re.compile(
     r"Pending|(Submitted|Backport|Denied) \S*https?://\S+.*|Backport \S+@[0-9a-f]{40}|Inappropriate \S.*"
 )
