@@ -26,7 +26,7 @@ def _new_content(diff: FileDiff, data: bytes, converted: bool, locate: Locate) -
     hunks = diff.hunks
     if converted and 0 < data.count(b"\r\n") == data.count(b"\n"):
         hunks = tuple(map(_with_crlf, hunks))
-    text, done = Text(data), 0
+    text, done = Text(data, diff.path), 0
     output: list[bytes] = []
     for hunk in hunks:
         start = locate(hunk, text, diff.old or diff.path)

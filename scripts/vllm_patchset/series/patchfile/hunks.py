@@ -7,6 +7,7 @@ from vllm_patchset.series.patchfile.lines import Lines
 
 _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _MOST_LOST_BLANKS = 3
+_LONGEST_HEADING = 200
 REMEDY = "Save the whole patch again, or make it with `git diff`."
 
 
@@ -22,6 +23,8 @@ class Hunk:
     trailing: int
     lost_blanks: int = 0
     """How many of the trailing lines were missing and are taken to be blank; the file must bear that out."""
+    heading: bytes = b""
+    """What follows the header's `@@`: usually the first line of the function or class that the hunk starts in."""
 
     @property
     def edit(self) -> tuple[tuple[bytes, ...], ...]:
@@ -61,7 +64,7 @@ def _read_hunk(lines: Lines) -> Hunk:
     if not header:
         raise lines.error(f"this hunk header is cut off or damaged. {REMEDY}")
     start, old_count, new_count = (int(number or 1) for number in header.groups())
-    lines.take()
+    heading = lines.take()[header.end() :].strip()[:_LONGEST_HEADING]
     old, new, markers = _read_body(lines, old_count, new_count)
     lost = old_count - len(old)
     if lost != new_count - len(new) or lost > _MOST_LOST_BLANKS or (lost and not markers.strip()):
@@ -80,6 +83,7 @@ def _read_hunk(lines: Lines) -> Hunk:
         leading=len(markers) - len(markers.lstrip()),
         trailing=len(markers) - len(markers.rstrip()) + lost,
         lost_blanks=lost,
+        heading=heading,
     )
 
 

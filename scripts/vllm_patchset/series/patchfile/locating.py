@@ -51,30 +51,56 @@ def _in_doubt(hunk: Hunk, path: str, place: int, finding: str) -> CheckFailed:
     )
 
 
+def _in_another_function(hunk: Hunk, text: Text, path: str, place: int) -> CheckFailed:
+    name = text.headings.name(hunk)
+    if any(text.headings.confirm(hunk, start) for start in text.everywhere(hunk, hunk.new)):
+        return conflict(hunk.where, f"this hunk is already applied in `{name}` of {path}")
+    return conflict(
+        hunk.where,
+        f"this hunk names `{name}`, and its lines are outside that, at line {place + 1} of {path}. If you mean that "
+        f"place, begin the hunk's header with `@@ -{place + 1},` and delete what follows its second `@@`",
+    )
+
+
 def as_stated(hunk: Hunk, text: Text, path: str) -> int:
     """Only where the header says. That tells the file which a diff was made against."""
-    if text.find(hunk, hunk.old) != [hunk.start]:
+    if text.find(hunk, hunk.old) != [hunk.start] or not text.headings.allow(hunk, hunk.start):
         raise conflict(hunk.where, f"this hunk is not at line {hunk.start + 1} of {path}")
     return hunk.start
 
 
 def in_series(hunk: Hunk, text: Text, path: str) -> int:
-    """Where the header says, or else at the one other place that has its lines. Earlier patches shift later ones."""
+    """Where the header says, or else at the one other place that has its lines. Earlier patches shift later ones.
+
+    They also rename and split functions, so a heading counts only while its function still resembles the hunk.
+    """
     place = _only(text.find(hunk, hunk.old), hunk, text, path)
+    if not text.headings.allow(hunk, place):
+        claims = (*_applied_elsewhere(hunk, text, place), *text.resembling(hunk, place))
+        if any(text.headings.confirm(hunk, start) for start in claims):
+            raise _in_another_function(hunk, text, path, place)
     if place != hunk.start and hunk.start in _applied_elsewhere(hunk, text, place):
         raise _in_doubt(hunk, path, place, f"this hunk is already applied at line {hunk.start + 1}")
     return place
 
 
 def from_outside(hunk: Hunk, text: Text, path: str) -> int:
-    """As `in_series`, for a diff that was made against an unknown version: no other place may have a claim to it."""
-    place = _only(text.find(hunk, hunk.old), hunk, text, path)
+    """For a diff that was made against an unknown version: in the function that it names, and with no rival there."""
+
+    def allowed(starts: list[int]) -> list[int]:
+        return [start for start in starts if text.headings.allow(hunk, start)]
+
+    found = text.find(hunk, hunk.old)
+    places = allowed(found) or allowed(text.everywhere(hunk, hunk.old))
+    if found and not places:
+        raise _in_another_function(hunk, text, path, found[0])
+    place = _only(places, hunk, text, path)
     if place == hunk.start or not hunk.old:
         return place
-    if applied := _applied_elsewhere(hunk, text, place):
+    if applied := allowed(_applied_elsewhere(hunk, text, place)):
         raise _in_doubt(hunk, path, place, f"this hunk is already applied at line {applied[0] + 1}")
     reach = _REACH * abs(place - hunk.start)
     near = [start for start in text.resembling(hunk, place) if abs(start - hunk.start) < reach]
-    if rivals := [*near, *text.resembling(hunk, place, closely=True)]:
+    if rivals := allowed([*near, *text.resembling(hunk, place, closely=True)]):
         raise _in_doubt(hunk, path, place, f"this hunk resembles the code at line {rivals[0] + 1}")
     return place

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from functools import cached_property
 
+from vllm_patchset.series.patchfile.headings import Headings
 from vllm_patchset.series.patchfile.hunks import Hunk
 from vllm_patchset.series.patchfile.lines import split_lines
 
@@ -13,8 +14,9 @@ _DRIFT = 4
 
 
 class Text:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, path: str) -> None:
         self.lines = tuple(split_lines(data))
+        self.headings = Headings(self.lines, path)
 
     @cached_property
     def _positions(self) -> dict[bytes, list[int]]:
