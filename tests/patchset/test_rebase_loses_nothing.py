@@ -7,8 +7,6 @@ import shlex
 import pytest
 
 from fake_vllm import MODEL
-from vllm_patchset.rebase import run as rebase
-from vllm_patchset.series.project import Project
 from vllm_patchset.upstream.pin import load_pin
 from workbench import FASTER, FASTER_DIFF, Workbench, diff, git
 
@@ -127,7 +125,7 @@ def test_a_file_without_markers_is_not_settled_by_adding_everything(three_files,
     new = three_files(upstream)
     resolve(new)
     assert "does not:\n  vllm/size.py\n`git show" in new.run("rebase", "--continue", code=2).err
-    assert "vllm/size.py: its change was left out" in rebase.resume(Project(new.root), force=True).patches[0].detail
+    assert "vllm/size.py: its change was left out" in new.run("rebase", "--continue", "--force").out
 
 
 def test_a_change_may_move_and_markers_may_be_settled_for_upstream(three_files):

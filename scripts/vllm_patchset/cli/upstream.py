@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from vllm_patchset.cli.base import FOLDER, Settings, command, force_flag, json_flag, one_pin
+from vllm_patchset.cli.base import FOLDER, Settings, command, json_flag, one_pin
 from vllm_patchset.rebase.report import describe
 from vllm_patchset.rebase.state import State
 from vllm_patchset.system.errors import CheckFailed
@@ -38,8 +38,8 @@ def _show(state: State, as_json: bool) -> None:
 @click.option("--dry-run", is_flag=True, help="Write no pin.")
 @click.option("--continue", "resume", is_flag=True, help="Go on after resolving a conflict.")
 @click.option("--skip", is_flag=True, help="Drop the patch that conflicts, and go on.")
-@click.option("--abort", is_flag=True, help="Give up, and remove the rebase's checkout.")
-@force_flag
+@click.option("--abort", is_flag=True, help="Give up. The checkout is kept if your work is in it.")
+@click.option("--force", is_flag=True, help="Go on although work would be discarded or left out of the new pin.")
 @json_flag
 def rebase_command(
     settings: Settings,
@@ -65,7 +65,7 @@ def rebase_command(
     if abort:
         rebase.abort(project, force=force)
     elif onto is None:
-        _show(rebase.resume(project, skip=skip, keep_going=keep_going), as_json)
+        _show(rebase.resume(project, skip=skip, keep_going=keep_going, force=force), as_json)
     else:
         source = project.pin(pin)
         target = resolve_target(project, source, onto, ref, index, version)
