@@ -10,7 +10,9 @@ from real_tool import tool
 from vllm_patchset.checkout.export import export
 from vllm_patchset.checkout.make import make_checkout
 from vllm_patchset.index.client import Index
-from vllm_patchset.series.folder import read_names
+from vllm_patchset.rebase.textual import undefined_names
+from vllm_patchset.series.choice import Choice, with_prerequisites
+from vllm_patchset.series.folder import read_names, read_series
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system.git import Repository
@@ -55,3 +57,15 @@ def test_quilt(checkout, pin, tmp_path):
     shutil.rmtree(checkout.path / ".pc")
     checkout.run("add", "--all")
     assert checkout.text("write-tree") == expected
+
+
+def test_each_patch_can_be_had_alone_and_done_without(pin):
+    """Each such choice applies, and uses no name that only a patch outside it defines."""
+    patches = read_series(pin.folder)
+    for patch in patches:
+        needy = tuple(each.name for each in patches if patch.name in with_prerequisites([each.name], patches))
+        for choice in (Choice(only=(patch.name,)), Choice(without=needy)):
+            tree = replay(*choice.on([pin]), Index()).tree
+            for path, file in tree.changes().items():
+                before = tree.original(path)
+                assert undefined_names(file.data) <= undefined_names(before.data if before else b""), (choice, path)

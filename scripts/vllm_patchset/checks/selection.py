@@ -28,7 +28,7 @@ class Selection:
 
     def resolved(self, project: Project, pin: Pin) -> "Selection":
         """With the patch's file name, and absolute paths. A path in tests/ that the project lacks is upstream's."""
-        names, own, upstream = read_names(pin.folder), [], []
+        names, own, upstream = [name for name in read_names(pin.folder) if name not in pin.left_out], [], []
         wanted = Path(self.patch or "").name
         patch = next((name for name in names if wanted in (name, name.rpartition(".")[0])), None)
         if self.patch is not None and patch is None:

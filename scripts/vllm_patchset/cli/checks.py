@@ -9,11 +9,12 @@ from vllm_patchset.checks import parity, parity_report
 from vllm_patchset.checks.selection import Selection
 from vllm_patchset.checks.stages import test_series
 from vllm_patchset.checks.summary import summary
-from vllm_patchset.cli.base import Settings, any_pins, command
+from vllm_patchset.cli.base import Settings, any_pins, command, with_choice
 from vllm_patchset.cli.run_options import PICTURES, engine_args_option, scenarios_option, with_run_options
 from vllm_patchset.runner import users_model
 from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
+from vllm_patchset.series.choice import Choice
 from vllm_patchset.system.errors import CheckFailed
 
 
@@ -28,6 +29,7 @@ from vllm_patchset.system.errors import CheckFailed
 )
 @click.argument("tests", metavar="[PATH]...", nargs=-1)
 @any_pins
+@with_choice
 @click.option(
     "-k", "keyword", default="", metavar="EXPR", help="Only the model tests and proofs that match, as in pytest."
 )
@@ -50,6 +52,7 @@ def test_command(
     settings: Settings,
     tests: tuple[str, ...],
     pin: str,
+    choice: Choice,
     keyword: str,
     patch: str | None,
     scenarios: tuple[str, ...],
@@ -74,11 +77,11 @@ def test_command(
     if model is None:
         if images or dtype or engine_args or tolerance is not None:
             raise click.UsageError("--images, --dtype, --tolerance and --engine-args go with --model.")
-        for each in settings.pins_to_build(pin):
+        for each in settings.pins_to_build(pin, choice):
             print(summary(test_series(project, each, index, run_options, selection)), flush=True)
         return
     model, prompts = users_model.checked_name(model), parity.read_prompts(images) if images else None
-    for each in settings.pins_to_build(pin):
+    for each in settings.pins_to_build(pin, choice):
         with runner_for(project, each, index, run_options) as runner:
             result = parity.compare_on(
                 runner, model, prompts, engine_args | ({"dtype": dtype} if dtype else {}), tolerance

@@ -47,7 +47,7 @@ def in_the_way(patch: Patch, earlier: Sequence[Patch], upstream: Tree) -> list[s
 
 
 def undeclared(patches: Sequence[Patch], upstream: Tree) -> Iterator[tuple[Patch, str]]:
-    """In a series that applies, each patch that needs more than its `Requires:` brings, with the last one that it needs."""
+    """In a series that applies, each patch that needs more than its `Requires:` brings, with one that it needs."""
     for position, patch in enumerate(patches):
         declared, earlier = with_prerequisites([patch.name], patches), patches[:position]
         brought, others = ([each for each in earlier if (each.name in declared) == side] for side in (True, False))

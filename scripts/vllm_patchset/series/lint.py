@@ -3,13 +3,15 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from vllm_patchset.index.client import Index
 from vllm_patchset.series.budgets import load_budgets
+from vllm_patchset.series.choice import unmet_prerequisites
 from vllm_patchset.series.definitions import advice_on_copy, require_known_families
+from vllm_patchset.series.dependence import undeclared
 from vllm_patchset.series.faults import faults_in
 from vllm_patchset.series.folder import read_member, read_names, unlisted
 from vllm_patchset.series.patchfile.apply import apply_patch
@@ -18,6 +20,7 @@ from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.proofs import locate
 from vllm_patchset.series.reasons import load_reasons
+from vllm_patchset.series.replay import why_not
 from vllm_patchset.series.revision import check_revision
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.python_source import parse, syntax_error
@@ -81,15 +84,18 @@ def _message(project: Project, patch: Patch) -> Iterator[Problem]:
         yield from _caught(lambda: _require_test(project, patch, proof))  # noqa: B023
 
 
-def _contents(patches: Iterable[Patch], tree: Tree) -> Iterator[Problem]:
-    seen: dict[object, str] = {}
-    for patch in patches:
+def _contents(pin: Pin, patches: Sequence[Patch], upstream: Tree) -> Iterator[Problem]:
+    seen, tree = dict[object, str](), upstream
+    for position, patch in enumerate(patches):
         edits = tuple((diff.path, diff.mode, diff.binary, *(hunk.edit for hunk in diff.hunks)) for diff in patch.diffs)
         trial = tree.copy()
         try:
             changes = apply_patch(patch, trial)
         except (BadInput, CheckFailed) as error:
-            yield Problem(f"{patch.path} is a duplicate of {seen[edits]}." if edits in seen else str(error))
+            if edits in seen:
+                yield Problem(f"{patch.path} is a duplicate of {seen[edits]}.")
+            else:
+                yield Problem(" ".join(filter(None, (str(error), why_not(pin, patches, position, upstream)))))
             continue
         seen[edits] = patch.name
         for path, file in changes.items():
@@ -113,7 +119,12 @@ def lint(project: Project, pin: Pin, index: Index, base: str | None = None) -> l
     for patch in patches:
         problems += _message(project, patch)
     problems += map(Problem, faults_in(pin.version, patches))
-    problems += _contents(patches, Tree(upstream_repository(pin, index), UPSTREAM_REF))
+    problems += map(Problem, unmet_prerequisites(patches))
+    upstream = Tree(upstream_repository(pin, index), UPSTREAM_REF)
+    problems += (in_contents := list(_contents(pin, patches, upstream)))
+    for patch, name in () if in_contents else undeclared(patches, upstream):
+        advice = f"Add `Requires: {Path(name).stem}` to its message, so that a choice of patches brings that."
+        problems.append(Problem(f"{patch.path} does not apply without {name}. {advice}", is_warning=True))
     if len(patches) == len(names):
         problems += map(Problem, check_revision(project, pin, base))
     return problems

@@ -2,12 +2,15 @@
 
 import importlib.metadata
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
+from vllm_patchset.series.folder import read_names, reordered
 from vllm_patchset.series.new_pin import empty_pin_files
 from vllm_patchset.series.origin import ORIGIN, dump_snapshots, recorded
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
+from vllm_patchset.system.files import read_text
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.redaction import without_password
 from vllm_patchset.system.storage import staged
@@ -99,16 +102,19 @@ def write_file(path: Path, data: bytes) -> None:
         partial.write_bytes(data)
 
 
+def _roles(pin: Pin) -> File:
+    """Left unsaid, both would pass to any newer pin."""
+    return File(f'default = "{pin.version}"\ntracking = "{pin.version}"\n'.encode())
+
+
 def _empty_series(folder: Path, pin: Pin) -> dict[str, File]:
     if others := [version for version in Project(folder).versions() if version != pin.version]:
         raise BadInput(f"{folder} already has a pin of vLLM {others[0]}. Add another with `vllm-patchset pin VERSION`.")
     files, bundled = empty_pin_files(pin), Project.bundled()
     if pin.version in bundled.versions() and (known := bundled.pin(pin.version)).source_id == pin.source_id:
         files["requirements.txt"] = (known.folder / "requirements.txt").read_bytes()  # No patch decides the lock.
-    # Left unsaid, both roles would pass to any newer pin.
-    roles = f'default = "{pin.version}"\ntracking = "{pin.version}"\n'
     placed = {f"patches/{pin.version}/{name}": File(data) for name, data in files.items()}
-    return placed | {"patches/pins.toml": File(roles.encode())}
+    return placed | {"patches/pins.toml": _roles(pin)}
 
 
 def _kept_files(folder: Path) -> dict[str, File]:
@@ -123,17 +129,35 @@ def _kept_files(folder: Path) -> dict[str, File]:
     return files
 
 
-def init(folder: Path, tool: Project, empty: Pin | None = None) -> None:
-    """Start with the bundled series, or with the pin `empty` alone and no patches.
+def _chosen(files: dict[str, File], tool: Project, pins: Sequence[Pin]) -> dict[str, File]:
+    """Budgets, reasons and proofs stay whole, so that `update --add` need only bring the patch."""
+    chosen = dict(files)
+    for version in set(tool.versions()) - {pin.version for pin in pins}:
+        chosen = {name: file for name, file in chosen.items() if not name.startswith(f"patches/{version}/")}
+        chosen["patches/pins.toml"] = _roles(pins[0])
+    for pin in (pin for pin in pins if pin.left_out):
+        names = [name for name in read_names(pin.folder) if name not in pin.left_out]
+        series = reordered(read_text(pin.folder / "series"), names)
+        chosen[f"patches/{pin.version}/series"] = File(series.encode())
+        for name in pin.left_out:
+            del chosen[f"patches/{pin.version}/{name}"]
+    return chosen
+
+
+def init(folder: Path, tool: Project, empty: Pin | None = None, pins: Sequence[Pin] = ()) -> None:
+    """Start with the tool's `pins`, by default all; or with the pin `empty` alone and no patches.
 
     It overwrites nothing, so it can be run again after it was interrupted.
     """
     files = handed_out(tool)
     if empty:
         files = {name: file for name, file in files.items() if not name.startswith(("patches/", "tests/"))}
-    files[ORIGIN] = File(dump_snapshots({name: recorded(name, file.data) for name, file in files.items()}))
+    origin = File(dump_snapshots({name: recorded(name, file.data) for name, file in files.items()}))
     if empty:
         files |= _empty_series(folder, empty)
+    elif pins:
+        files = _chosen(files, tool, pins)
+    files[ORIGIN] = origin
     there = [name for name in files if (folder / name).exists()]
     if clashes := [
         name for name in there if (folder / name).is_dir() or (folder / name).read_bytes() != files[name].data
