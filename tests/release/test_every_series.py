@@ -1,5 +1,6 @@
 """Every shipped series builds, and git and quilt read it as the tool does."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -61,11 +62,11 @@ def test_quilt(checkout, pin, tmp_path):
 
 def test_each_patch_can_be_had_alone_and_done_without(pin):
     """Each such choice applies, and uses no name that only a patch outside it defines."""
-    patches = read_series(pin.folder)
+    patches, undefined = read_series(pin.folder), functools.cache(undefined_names)
     for patch in patches:
         needy = tuple(each.name for each in patches if patch.name in with_prerequisites([each.name], patches))
         for choice in (Choice(only=(patch.name,)), Choice(without=needy)):
             tree = replay(*choice.on([pin]), Index()).tree
             for path, file in tree.changes().items():
                 before = tree.original(path)
-                assert undefined_names(file.data) <= undefined_names(before.data if before else b""), (choice, path)
+                assert undefined(file.data) <= undefined(before.data if before else b""), (choice, path)
