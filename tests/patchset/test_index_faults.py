@@ -121,6 +121,8 @@ def tar(*members):
         ([link("a", "b"), entry("top/a/file")], "through a link"),
         ([entry("top/a", tarfile.LNKTYPE, "../../etc/passwd")], "link to outside"),
         ([entry("top/huge", size=archives.SOURCE_BYTES + 1)], "past the limit of 1 GB"),
+        ([entry("top/large", size=archives.SOURCE_FILE_BYTES + 1)], "past the limit of 100 MB: large"),
+        ([entry("top/name", tarfile.GNUTYPE_LONGNAME, size=2**32)], "one of its headers has 4,294,967,296 bytes"),
     ],
 )
 def test_a_hostile_sdist_is_refused(bench, index, members, message):
@@ -132,11 +134,11 @@ def test_a_hostile_sdist_is_refused(bench, index, members, message):
 def test_links_that_stay_inside_are_kept(tmp_path):
     members = entry("top/a/file"), link("b/near", "../a/file"), entry("top/twin", tarfile.LNKTYPE, "top/a/file")
     (tmp_path / "s.tar.gz").write_bytes(tar(entry("top", tarfile.DIRTYPE), *members))
-    assert list(archives.read_sdist(tmp_path / "s.tar.gz")) == ["a/file", "b/near", "twin"]
+    assert list(archives.read_sdist(tmp_path / "s.tar.gz", io.BytesIO())) == ["a/file", "b/near", "twin"]
 
 
 def test_too_many_files(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "MOST_FILES", 2)
     (tmp_path / "s.tar.gz").write_bytes(tar(*(entry(f"top/{name}") for name in "abc")))
     with pytest.raises(BadInput, match="past the limit"):
-        archives.read_sdist(tmp_path / "s.tar.gz")
+        archives.read_sdist(tmp_path / "s.tar.gz", io.BytesIO())

@@ -11,7 +11,7 @@ import click
 
 from vllm_patchset.cli.base import cli
 from vllm_patchset.system import cache
-from vllm_patchset.system.errors import MachineError, PatchsetError
+from vllm_patchset.system.errors import BadInput, MachineError, PatchsetError
 from vllm_patchset.system.progress import note
 from vllm_patchset.system.terminal import filtered_output, for_errors
 
@@ -28,6 +28,13 @@ def _exit_code() -> int:
     except PatchsetError as error:
         note(f"error: {error}")
         return error.exit_code
+    except RecursionError:
+        note("error: a file, or an answer of the index, is nested too deeply to be read.")
+        return BadInput.exit_code
+    except MemoryError as error:
+        error.__traceback__ = error.__context__ = None  # Their frames hold the memory that printing needs.
+        note("error: out of memory. The tool itself needs up to 1 GB.")
+        return MachineError.exit_code
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         note(f"error: {error}" + ("\nFree some disk space and run the command again." if is_full else ""))

@@ -3,10 +3,11 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from vllm_patchset.series.patchfile.reader import Patch, read_patches
+from vllm_patchset.series.patchfile.size import Size
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import read_text
 from vllm_patchset.system.storage import update_folder
@@ -57,13 +58,16 @@ def unlisted(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.suffix in (".patch", ".diff") and path.name not in names)
 
 
-def read_member(path: Path) -> Patch:
-    """The one patch that a file in the series holds."""
+def read_member(path: Path, earlier: Sequence[Patch] = ()) -> Patch:
+    """The one patch that a file in the series holds. It must fit into memory beside the `earlier` ones."""
     if not path.exists():
         raise BadInput(f"{path.parent / 'series'} names {path.name}, which does not exist.")
     patches = read_patches(path)
     if len(patches) > 1:
         raise BadInput(f"{path} is a mailbox of {len(patches)} patches; a file in the series holds one.")
+    Size.total(each.size for each in (*earlier, *patches)).require_allowed(
+        f"With {path.name}, {path.parent / 'series'}"
+    )
     return patches[0]
 
 
@@ -71,12 +75,17 @@ def read_series(folder: Path) -> list[Patch]:
     names = read_names(folder)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise BadInput(f"{folder / 'series'} names {', '.join(repeated)} more than once.")
-    return [read_member(folder / name) for name in names]
+    patches: list[Patch] = []
+    for name in names:
+        patches.append(read_member(folder / name, patches))
+    return patches
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
     """The bytes of each patch that is listed and exists, in order."""
-    return {name: (folder / name).read_bytes() for name in read_names(folder) if (folder / name).is_file()}
+    paths = {name: folder / name for name in read_names(folder) if (folder / name).is_file()}
+    Size(sum(path.stat().st_size for path in paths.values())).require_allowed(folder / "series")
+    return {name: path.read_bytes() for name, path in paths.items()}
 
 
 def fingerprint(folder: Path) -> str:
@@ -102,6 +111,7 @@ def _reordered(text: str, names: list[str]) -> str:
 def write_series(folder: Path, files: Mapping[str, bytes]) -> None:
     """Make `files` the series, all at once, touching only what differs."""
     require_listable(folder, files)
+    Size.total(Size(len(data), data.count(b"\n")) for data in files.values()).require_allowed("The new series")
     names, before = read_names(folder), read_files(folder)
     edits: dict[str, bytes | None] = {name: data for name, data in files.items() if before.get(name) != data}
     if names != list(files):

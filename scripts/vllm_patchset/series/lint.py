@@ -18,7 +18,7 @@ from vllm_patchset.series.project import Project
 from vllm_patchset.series.proofs import locate
 from vllm_patchset.series.reasons import load_reasons
 from vllm_patchset.series.revision import check_revision
-from vllm_patchset.system.errors import BadInput, CheckFailed
+from vllm_patchset.system.errors import BadInput, CheckFailed, TooLarge
 from vllm_patchset.system.python_source import parse, syntax_error
 from vllm_patchset.system.tree import Tree
 from vllm_patchset.upstream.pin import Pin
@@ -37,6 +37,8 @@ class Problem:
 def _caught(check: Callable[[], object]) -> Iterator[Problem]:
     try:
         check()
+    except TooLarge:
+        raise
     except (BadInput, CheckFailed) as error:
         yield Problem(str(error))
 
@@ -52,7 +54,7 @@ def _listing(folder: Path, names: list[str]) -> Iterator[Problem]:
 def _require_test(project: Project, patch: Patch, proof: str) -> None:
     file, *names = locate(project, patch, proof).split("::")
     try:
-        nodes: list[ast.stmt] = parse(Path(file).read_bytes()).body
+        nodes: list[ast.stmt] = parse(Path(file).read_bytes(), file).body
     except SyntaxError as error:
         raise BadInput(f"{patch.path}: the proof's file does not parse: {file}:{error.lineno}: {error.msg}") from None
     for name in (re.sub(r"\[.*", "", name) for name in names):
@@ -87,12 +89,18 @@ def _contents(patches: Iterable[Patch], tree: Tree) -> Iterator[Problem]:
         trial = tree.copy()
         try:
             changes = apply_patch(patch, trial)
+        except TooLarge:
+            raise
         except (BadInput, CheckFailed) as error:
             yield Problem(f"{patch.path} is a duplicate of {seen[edits]}." if edits in seen else str(error))
             continue
         seen[edits] = patch.name
         for path, file in changes.items():
-            if file and path.endswith(".py") and (problem := syntax_error(file.data)):
+            if (
+                file
+                and path.endswith(".py")
+                and (problem := syntax_error(file.data, f"{patch.path}: after it, {path}"))
+            ):
                 before = tree.get(path)
                 if not (before and syntax_error(before.data)):
                     yield Problem(f"{patch.path}: after it, {path} does not parse: {problem}")
@@ -108,7 +116,7 @@ def lint(project: Project, pin: Pin, index: Index, base: str | None = None) -> l
         problems.append(Problem(advice, is_warning=True))
     patches: list[Patch] = []
     for name in dict.fromkeys(names):
-        problems += _caught(lambda: patches.append(read_member(pin.folder / name)))  # noqa: B023
+        problems += _caught(lambda: patches.append(read_member(pin.folder / name, patches)))  # noqa: B023
     for patch in patches:
         problems += _message(project, patch)
     problems += _contents(patches, Tree(upstream_repository(pin, index), UPSTREAM_REF))

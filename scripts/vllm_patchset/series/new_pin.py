@@ -14,7 +14,6 @@ from vllm_patchset.system.progress import note
 from vllm_patchset.system.redaction import without_password
 from vllm_patchset.system.storage import staged
 from vllm_patchset.system.tree import Tree
-from vllm_patchset.upstream.archives import read_sdist
 from vllm_patchset.upstream.pin import Pin, is_version, render_pin
 from vllm_patchset.upstream.remote import GitTarget
 from vllm_patchset.upstream.source import UPSTREAM_REF, upstream_repository
@@ -27,9 +26,9 @@ def _artifact(listing: Listing, index: Index) -> Artifact:
         return Artifact(listing.file, index.download(listing, Path(folder) / "download"))
 
 
-def _commit(sdist: Path) -> str:
+def _commit(pin: Pin, index: Index) -> str:
     """The abbreviated commit that setuptools-scm recorded in the sdist, if it did."""
-    file = read_sdist(sdist).get("vllm/_version.py")
+    file = Tree(upstream_repository(pin, index), UPSTREAM_REF).get("vllm/_version.py")
     match = file and re.search(rb"""commit_id = ['"]g?([0-9a-f]+)['"]""", file.data)
     return match[1].decode() if match else ""
 
@@ -86,9 +85,9 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
         source.version,
         sdist,
         wheels=tuple(_artifact(each, index) for each in listings if each.file.endswith(".whl")),
-        commit=_commit(index.fetch(sdist)),
         requires_python=source.requires_python,
     )
+    pin = replace(pin, commit=_commit(pin, index))
     if pin.version not in bundled.versions():
         return _with_test_tools(pin, index)
     known = bundled.pin(pin.version)  # It knows which transformers and the like this release needs.

@@ -29,6 +29,10 @@ class BadInput(PatchsetError):
     exit_code = 2
 
 
+class TooLarge(BadInput):
+    """An input is beyond a stated limit, in size or in nesting. Within the limits, 1 GB of memory is enough."""
+
+
 class MachineError(PatchsetError):
     """The machine or the network got in the way."""
 

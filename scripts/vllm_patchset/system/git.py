@@ -15,9 +15,17 @@ from vllm_patchset.system.errors import BadInput, MachineError
 if TYPE_CHECKING:
     from vllm_patchset.system.git_process import IsolatedGit
 
+Input = bytes | Iterator[bytes]
 IDENTITY = "vllm-patchset <vllm-patchset@localhost>"
 _NEARLY_FULL_BYTES = 50_000_000
 
+# By default git maps whole packs, and compares ten large files at a time on each core.
+_MEMORY = {
+    "core.packedGitLimit": "256m",
+    "core.packedGitWindowSize": "32m",
+    "pack.threads": "2",
+    "pack.windowMemory": "64m",
+}
 # These beat the repository's own config, which a person may have changed in a checkout.
 _SETTINGS = {
     "core.attributesFile": os.devnull,  # Read from the home folder even without a global config.
@@ -29,6 +37,7 @@ _SETTINGS = {
     "diff.suppressBlankEmpty": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
+    **_MEMORY,
 }
 # These beat upstream's .gitattributes, which must not convert anything: patches are made against exact bytes.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff !merge\n*.py diff=python\n"
@@ -93,12 +102,12 @@ class Repository:
         return data
 
     def attempt(
-        self, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None
+        self, *args: str, stdin: Input = b"", variables: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         """Run git and leave the exit status to the caller."""
         return self._git.complete(args, stdin, variables)
 
-    def run(self, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None) -> bytes:
+    def run(self, *args: str, stdin: Input = b"", variables: Mapping[str, str] | None = None) -> bytes:
         done = self.attempt(*args, stdin=stdin, variables=variables)
         if done.returncode:
             is_full = shutil.disk_usage(self.path).free < _NEARLY_FULL_BYTES  # git does not always say so.
@@ -126,7 +135,10 @@ class Repository:
 
     def fetch(self, source: "Repository", ref: str, local_ref: str) -> None:
         """Copy rather than link, so that this repository outlives the cache."""
-        self.run("fetch", "--quiet", "--no-tags", str(source.path), f"+{ref}:{local_ref}")
+        # The sending side does not inherit settings. Only there is the threshold safe: it also makes a diff binary.
+        settings = (f"-c {key}={value}" for key, value in (_MEMORY | {"core.bigFileThreshold": "16m"}).items())
+        sender = f"--upload-pack=git {' '.join(settings)} upload-pack"
+        self.run("fetch", "--quiet", "--no-tags", sender, str(source.path), f"+{ref}:{local_ref}")
 
     def resolve(self, revision: str) -> str | None:
         return self.attempt("rev-parse", "--quiet", "--verify", revision).stdout.decode().strip() or None

@@ -6,7 +6,7 @@ Only `system.git` imports this module, and only when git is first needed: GitPyt
 import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +60,17 @@ class IsolatedGit(Git):
         return super().execute(["env", *unset, program, *self._before_command, *words], *args, env=variables, **options)
 
     def complete(
-        self, args: Sequence[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
+        self, args: Sequence[str], stdin: bytes | Iterator[bytes] = b"", variables: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         """Run one command to its end. Both outputs stay bytes, where GitPython would decode stderr."""
         # git holds our locks, but not a fetch's helpers, which may stay for hours.
         running = self.execute(
             ["git", *args], istream=subprocess.PIPE, as_process=True, env=variables, close_fds=bool(variables)
         )
+        if not isinstance(stdin, bytes):  # For a command that says little until it has read all.
+            with suppress(BrokenPipeError):  # git has failed, and says why.
+                running.proc.stdin.writelines(stdin)
+            stdin = b""
         stdout, stderr = running.proc.communicate(stdin)
         return subprocess.CompletedProcess(args, running.proc.returncode, stdout, stderr)
 

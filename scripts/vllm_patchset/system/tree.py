@@ -5,10 +5,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import BinaryIO
 
+from vllm_patchset.system.errors import TooLarge
 from vllm_patchset.system.git import IDENTITY, Repository
 
 REGULAR, EXECUTABLE, SYMLINK = 0o100644, 0o100755, 0o120000
+CHANGED_BYTES = 200_000_000
+_CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Tree:
         self._blobs: dict[str, tuple[int, str]] = {}
         self._originals: dict[str, File] = {}
         self._changes: dict[str, File | None] = {}
+        self._written = 0
+        """The bytes of all versions of the changed files. Callers keep each patch's."""
         for row in repository.run("ls-tree", "-rz", commit).split(b"\0")[:-1]:
             about, path = row.split(b"\t", 1)
             mode, kind, blob = about.decode().split()
@@ -60,6 +66,13 @@ class Tree:
         return [path for path, there in (self._blobs | self._changes).items() if there]
 
     def update(self, changes: Changes) -> None:
+        for path, file in changes.items():
+            self._written += len(file.data) if file else 0
+            if self._written > CHANGED_BYTES:
+                raise TooLarge(
+                    f"At {path}, the changed files pass the limit of {CHANGED_BYTES / 1e6:.0f} MB. Each counts once "
+                    "for every patch that changes it."
+                )
         self._changes.update(changes)
         self._folders.update(folder for path in changes for folder in parents(path))
 
@@ -81,10 +94,47 @@ class Tree:
 @dataclass(frozen=True)
 class Commit:
     message: bytes
-    changes: Changes
+    changes: "Mapping[str, File | Piece | None]"
     author: str = IDENTITY
     date: str = "946684800 +0000"
     """Seconds since 1970 and the zone, as git stores them."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A file that lies in a larger one, at `start`."""
+
+    holder: BinaryIO
+    start: int
+    size: int
+    mode: int = REGULAR
+
+    def chunks(self) -> Iterator[bytes]:
+        self.holder.seek(self.start)
+        for done in range(0, self.size, _CHUNK):
+            yield self.holder.read(min(_CHUNK, self.size - done))
+
+
+def _entries(files: Mapping[str, File | Piece | None]) -> Iterator[bytes]:
+    # Deletions go first, so that a file can take the place of a folder.
+    for path, file in sorted(files.items(), key=lambda change: change[1] is not None):
+        quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % match[0][0], os.fsencode(path))
+        if file is None:
+            yield b'D "%s"\n' % quoted
+            continue
+        size, chunks = (len(file.data), [file.data]) if isinstance(file, File) else (file.size, file.chunks())
+        yield b'M %o inline "%s"\ndata %d\n' % (file.mode, quoted, size)
+        yield from chunks
+        yield b"\n"
+
+
+def _stream(ref: str, commits: Iterable[Commit], parent: str | None) -> Iterator[bytes]:
+    yield f"reset {ref}\n".encode() + (f"from {parent}\n".encode() if parent else b"")
+    for commit in commits:
+        header = f"commit {ref}\nauthor {commit.author} {commit.date}\ncommitter {IDENTITY} {commit.date}\n"
+        yield os.fsencode(header) + b"data %d\n%s\n" % (len(commit.message), commit.message)
+        yield from _entries(commit.changes)
+    yield b"done\n"
 
 
 def write_commits(repository: Repository, ref: str, commits: Iterable[Commit], parent: str | None = None) -> str:
@@ -92,20 +142,6 @@ def write_commits(repository: Repository, ref: str, commits: Iterable[Commit], p
 
     fast-import takes the bytes as they are, where `git add` would obey upstream's .gitignore.
     """
-    stream = [f"reset {ref}\n".encode(), f"from {parent}\n".encode() if parent else b""]
-    for commit in commits:
-        header = f"commit {ref}\nauthor {commit.author} {commit.date}\ncommitter {IDENTITY} {commit.date}\n"
-        stream += [os.fsencode(header), b"data %d\n" % len(commit.message), commit.message, b"\n"]
-        # Deletions go first, so that a file can take the place of a folder.
-        for path, file in sorted(commit.changes.items(), key=lambda change: change[1] is not None):
-            quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % match[0][0], os.fsencode(path))
-            if file is None:
-                stream.append(b'D "%s"\n' % quoted)
-            else:
-                stream += [
-                    b'M %o inline "%s"\ndata %d\n' % (file.mode, quoted, len(file.data)),
-                    file.data,
-                    b"\n",
-                ]
-    repository.run("fast-import", "--quiet", "--force", "--done", stdin=b"".join([*stream, b"done\n"]))
+    options = "--quiet", "--force", "--done", "--big-file-threshold=16m"  # Larger files are not held in git's memory.
+    repository.run("fast-import", *options, stdin=_stream(ref, commits, parent))
     return repository.text("rev-parse", ref)

@@ -1,6 +1,7 @@
 """Upstream's source, from the pinned sdist or commit, as a one-commit git repository in the cache."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from vllm_patchset.index.client import Artifact, Index
@@ -9,7 +10,7 @@ from vllm_patchset.system.git import IDENTITY, Repository
 from vllm_patchset.system.progress import step
 from vllm_patchset.system.storage import require_space
 from vllm_patchset.system.tree import SYMLINK, Commit, write_commits
-from vllm_patchset.upstream.archives import read_sdist, require_contained, require_within_limits
+from vllm_patchset.upstream.archives import read_sdist, require_contained, require_small_file, require_within_limits
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.remote import GitTarget
 
@@ -19,9 +20,9 @@ UPSTREAM_REF = "refs/tags/upstream"
 def _import_sdist(repository: Repository, pin: Pin, artifact: Artifact, index: Index) -> None:
     sdist = index.fetch(artifact)
     require_space(repository.path, 2 * sdist.stat().st_size, f"importing {sdist.name}")
-    with step(f"Importing {sdist.name}"):
+    with step(f"Importing {sdist.name}"), tempfile.TemporaryFile(dir=repository.path) as spool:
         message = f"vLLM {pin.version}\n\nFrom {sdist.name}, sha256 {artifact.sha256}.\n"
-        write_commits(repository, UPSTREAM_REF, [Commit(message.encode(), read_sdist(sdist))])
+        write_commits(repository, UPSTREAM_REF, [Commit(message.encode(), read_sdist(sdist, spool))])
 
 
 def _import_commit(repository: Repository, commit: str, url: str) -> None:
@@ -30,6 +31,8 @@ def _import_commit(repository: Repository, commit: str, url: str) -> None:
     rows = (row.split("\t", 1) for row in repository.text("ls-tree", "-rlz", UPSTREAM_REF).split("\0")[:-1])
     blobs = {path: about.split() for about, path in rows if " blob " in about}
     require_within_limits(str(source), len(blobs), sum(int(size) for *_, size in blobs.values()))
+    for path, (*_, size) in blobs.items():
+        require_small_file(str(source), path, int(size))
     links = {path: blob for path, (mode, _, blob, _) in blobs.items() if int(mode, 8) == SYMLINK}
     targets = {path: os.fsdecode(repository.blob(blob)) for path, blob in links.items()}
     require_contained(str(source), blobs, targets)

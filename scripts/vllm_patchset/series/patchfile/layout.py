@@ -9,7 +9,7 @@ from vllm_patchset.series.patchfile.diffs import FileDiff, read_diff
 from vllm_patchset.series.patchfile.lines import Lines
 from vllm_patchset.series.patchfile.lookalikes import SHIFTED, STRAY, Prose, is_about_bytecode
 from vllm_patchset.series.patchfile.message import TRAILER
-from vllm_patchset.system.errors import BadInput
+from vllm_patchset.system.errors import BadInput, TooLarge
 
 _FILES_CHANGED = re.compile(rb" *(\d{1,9}) files? changed(, \d+ \w+\([+-]\))*\s*$")
 _DIFFSTAT = re.compile(
@@ -25,7 +25,7 @@ _UNCLEAR = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Piece:
     """A whole diff, the first line of a damaged one, or any other line."""
 
@@ -55,8 +55,10 @@ def _pieces(lines: Lines) -> list[_Piece]:
         diff: FileDiff | BadInput | None = None
         try:
             diff = read_diff(lines) if lines.at_diff() else None
+        except TooLarge:
+            raise
         except BadInput as error:  # Harmless if it turns out to be a quotation, which is often shortened.
-            diff = error
+            diff = BadInput(str(error))  # Without the traceback, which would keep its frames in memory.
         if not isinstance(diff, FileDiff):
             lines.position = start + 1
         pieces.append(_Piece(where, lines.since(start), diff))

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vllm_patchset.series.patchfile.size import Size
 from vllm_patchset.system.errors import BadInput
 
 _HUNK_HEADER_OR_BINARY = re.compile(rb"^(?:@@ -|diff --git ).*?(\r?)$", re.MULTILINE)
@@ -35,6 +36,8 @@ class Origin:
 
 class Lines:
     def __init__(self, data: bytes, origin: Origin) -> None:
+        self.size = Size(len(data), data.count(b"\n"))
+        self.size.require_allowed(origin.path)
         # git ends its own lines with LF even in a diff of a CRLF file. A CR there comes from an editor.
         first = _HUNK_HEADER_OR_BINARY.search(data)
         self.converted = bool(first and first[1])

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from email.parser import BytesHeaderParser
+from itertools import islice
 from pathlib import Path
 
 from vllm_patchset.series.patchfile.hunks import REMEDY
 from vllm_patchset.series.patchfile.lines import Lines, Origin
 from vllm_patchset.series.patchfile.message import MAIL_START
-from vllm_patchset.system.errors import BadInput
+from vllm_patchset.series.patchfile.size import Size
+from vllm_patchset.system.errors import BadInput, TooLarge
 
 _START = re.compile(rb"^" + MAIL_START.encode() + rb"[ \t\r]*$\n?", re.MULTILINE)
 _HEADERS = re.compile(
@@ -21,6 +23,8 @@ _HEADERS = re.compile(
 )
 _ANY_HEADERS = re.compile(rb"(?:[\w-]+:.*\n(?:[ \t]+\S.*\n)*)*")
 _NEVER_A_PATCH = re.compile(r"image/.*|application/(x-)?(pgp|pkcs7)-signature")
+_CONTAINER = re.compile(rb"(?im)^content-type:\s*(multipart|message)/")
+_MOST_CONTAINERS, _MOST_LEVELS = 20, 3
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,10 @@ def _parts(message: email.message.Message, origin: Origin) -> Iterator[tuple[ema
         yield from _parts(part, origin)
 
 
-def _unpacked(data: bytes, headers: bytes, origin: Origin) -> Iterator[Mail]:
+def _unpacked(data: bytes, headers: bytes, origin: Origin, level: int) -> Iterator[Mail]:
     """The mail with its text decoded and its attachments below it."""
+    if level >= _MOST_LEVELS or any(islice(_CONTAINER.finditer(data), _MOST_CONTAINERS, None)):
+        raise TooLarge(f"{origin.at(0)}: this mail is nested too deeply. Save the patch in it, and import that file.")
     parts = list(_parts(email.message_from_bytes(data), origin))
     if parts and (charset := parts[0][0].get_content_charset()):
         headers = f"Content-Type: text/plain; charset={charset}\n".encode(errors="replace") + headers
@@ -69,7 +75,7 @@ def _unpacked(data: bytes, headers: bytes, origin: Origin) -> Iterator[Mail]:
     if any(_START.match(content) or _HEADERS.match(content) for content in attached):
         yield Mail(origin, headers, Lines(text, origin), is_envelope=True)
         for content in attached:
-            yield from _split(content, origin)
+            yield from _split(content, origin, level + 1)
         return
     if attached:  # The text is then the message, and takes the line endings of the diff below it.
         text = text.replace(b"\r\n", b"\n")
@@ -78,7 +84,7 @@ def _unpacked(data: bytes, headers: bytes, origin: Origin) -> Iterator[Mail]:
     yield Mail(origin, headers, Lines(b"".join([text, *attached]), origin))
 
 
-def _mails(data: bytes, origin: Origin) -> Iterator[Mail]:
+def _mails(data: bytes, origin: Origin, level: int) -> Iterator[Mail]:
     start = _START.match(data)
     begin = start.end() if start else len(data) - len(data.lstrip(b"\r\n"))
     found = (_ANY_HEADERS if start else _HEADERS).match(data, begin)
@@ -86,19 +92,20 @@ def _mails(data: bytes, origin: Origin) -> Iterator[Mail]:
     about = BytesHeaderParser().parsebytes(headers)
     encoding = str(about.get("Content-Transfer-Encoding", "")).strip().lower()
     if encoding in ("base64", "quoted-printable") or about.get_content_maintype() == "multipart":
-        yield from _unpacked(data[begin:], headers, origin)
+        yield from _unpacked(data[begin:], headers, origin, level)
     else:
         end = begin + len(headers)
         yield Mail(origin, headers, Lines(data[end:], origin.after(data.count(b"\n", 0, end))))
 
 
-def _split(data: bytes, origin: Origin) -> Iterator[Mail]:
+def _split(data: bytes, origin: Origin, level: int) -> Iterator[Mail]:
+    Size(len(data), data.count(b"\n")).require_allowed(origin.path)
     starts = sorted({0, *(match.start() for match in _START.finditer(data))})
     for start, end in zip(starts, [*starts[1:], len(data)], strict=True):
         if data[start:end].strip():
-            yield from _mails(data[start:end], origin)
+            yield from _mails(data[start:end], origin, level)
         origin = origin.after(data.count(b"\n", start, end))
 
 
 def split_mailbox(data: bytes, path: Path) -> Iterator[Mail]:
-    return _split(data, Origin(path))
+    return _split(data, Origin(path), 0)

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,10 +11,10 @@ from vllm_patchset.series.patchfile.hunks import REMEDY
 from vllm_patchset.series.patchfile.layout import read_layout
 from vllm_patchset.series.patchfile.mail import Mail, split_mailbox
 from vllm_patchset.series.patchfile.message import Headers, Message, shielded
-from vllm_patchset.system.errors import BadInput
+from vllm_patchset.series.patchfile.size import MAX_BYTES, Size
+from vllm_patchset.system.errors import BadInput, TooLarge
 from vllm_patchset.system.files import read_utf8
 
-MAX_BYTES = 50_000_000
 STANDARD_INPUT = Path("<stdin>")
 _COVER_LETTER = re.compile(r"\[[^\]]*(PATCH|RFC)[^\]]*\b0+/\d+\]")
 
@@ -31,6 +31,7 @@ class Patch:
     doubts: tuple[str, ...] = ()
     """What may have been meant otherwise than it is read. `import` refuses these, and `lint` warns of them."""
     warnings: tuple[str, ...] = ()
+    size: Size = field(default=Size(), compare=False)
 
     @property
     def name(self) -> str:
@@ -55,6 +56,7 @@ def _read_one(mail: Mail, headers: Headers) -> Patch:
         remarks="\n\n".join(filter(None, (remarks, headers.remarks))),
         doubts=tuple(layout.doubts),
         warnings=tuple(layout.warnings),
+        size=Size.total([mail.body.size, *(Size(diff.binary.size) for diff in layout.diffs if diff.binary)]),
     )
 
 
@@ -77,7 +79,7 @@ def parse_patches(data: bytes, path: Path, *, placed: bool = True) -> list[Patch
     if b"\r" in data.strip() and b"\n" not in data.strip():
         raise BadInput(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
     patches: list[Patch] = []
-    skipped = []
+    skipped, size = [], Size()
     for mail in split_mailbox(data, path):
         headers = Headers(mail.headers)
         if _COVER_LETTER.search(headers.subject) and not mail.body.has_own_diff():
@@ -89,6 +91,7 @@ def parse_patches(data: bytes, path: Path, *, placed: bool = True) -> list[Patch
             raise BadInput(f"{patch.diffs[0].where}: this mail has a diff and attached patches. Save each on its own.")
         else:
             patches.append(patch)
+            (size := Size.total([size, patch.size])).require_allowed(path)
     if not patches:
         raise BadInput(f"{path} holds no diff, or is cut off before its first hunk. {REMEDY}")
     for diff in (diff for patch in patches for diff in patch.diffs if placed):
@@ -97,15 +100,13 @@ def parse_patches(data: bytes, path: Path, *, placed: bool = True) -> list[Patch
 
 
 def read_patches(path: Path, *, placed: bool = True) -> list[Patch]:
-    if path.is_file() and (size := path.stat().st_size) > MAX_BYTES:
-        raise BadInput(f"{path} has {size / 1e6:.0f} MB; a patch may have {MAX_BYTES / 1e6:.0f} MB. Split it.")
-    return parse_patches(read_utf8(path), path, placed=placed)
+    return parse_patches(read_utf8(path, MAX_BYTES), path, placed=placed)
 
 
 def read_stream(stream: BinaryIO) -> list[Patch]:
     """The patches on standard input, not yet placed. They pass through a file, to be decoded as any file is."""
     if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
-        raise BadInput(f"{STANDARD_INPUT} has more than the {MAX_BYTES / 1e6:.0f} MB that a patch may have. Split it.")
+        raise TooLarge(f"{STANDARD_INPUT} has more than the {MAX_BYTES / 1e6:.0f} MB that a patch may have.")
     with tempfile.TemporaryDirectory() as folder:
         (copy := Path(folder, STANDARD_INPUT)).write_bytes(data)
-        return parse_patches(read_utf8(copy), STANDARD_INPUT, placed=False)
+        return parse_patches(read_utf8(copy, MAX_BYTES), STANDARD_INPUT, placed=False)
