@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import sys
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -325,6 +326,18 @@ def test_a_public_package_does_not_displace_a_private_one(index, extra, configur
         by_its_uv("ours>1")
     configure({"UV_INDEX_STRATEGY": "unsafe-best-match"})
     assert by_its_uv("ours") == "99.0"
+
+
+def test_a_private_main_index_comes_before_an_extra_that_mirrors_the_public_one(index, configure, tmp_path):
+    private = FakeIndex(tmp_path / "private")
+    for name, version in (("ours", "1.0"), ("vllm", "1.0+patchset.1.g0")):
+        add(private, name, version)
+    add(index, "ours", "99.0")
+    configure({"PIP_INDEX_URL": private.url, "PIP_EXTRA_INDEX_URL": index.url})
+    with closing(private):
+        assert (by_its_uv("ours"), by_its_uv("vllm===1.0")) == ("1.0", "1.0")
+        with pytest.raises(MachineError, match=r"ours 99\.0, where .*PIP_INDEX_URL"):
+            by_its_uv("ours>1")
 
 
 def test_a_build_takes_private_tools_and_the_usual_torch(bench, index, extra, configure, monkeypatch):

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -74,9 +74,14 @@ class Index:
         """The same without the extra indexes that do not answer, if the job can spare them."""
         if not (self.network.beside_main or self.network.missing):
             return self.network
-        from vllm_patchset.index.pages import without_unreachable
+        from vllm_patchset.index.pages import links_of, without_unreachable
 
-        return without_unreachable(self.network, self.timeout(), by_hash=by_hash)
+        network = without_unreachable(self.network, self.timeout(), by_hash=by_hash)
+        if by_hash or not (main := network.main) or main.is_public:
+            return network
+        # Any mirror has an official vLLM. Without one, the main index is the private one, and an extra is the mirror.
+        listings = _listings(main, links_of(network, main, self.timeout(), "vllm"))
+        return replace(network, main_is_private=all("+" in each.version for each in listings))
 
     def timeout(self) -> float:
         """How long the index may stay silent."""

@@ -135,11 +135,14 @@ class Network:
     timeout: Setting | None
     for_uv: dict[str, Any]
     """The rest of uv's configuration."""
+    main_is_private: bool = False
+    """Whether it has been seen to be no mirror of the public index."""
 
     @property
     def indexes(self) -> list[Source]:
-        """In the order in which they are asked. The main one may mirror the public one, so it follows the extras."""
-        ranked = [*self.before_main, *self.beside_main, *([self.main] if self.main else [])]
+        """In the order in which they are asked. A main one that may mirror the public one follows the extras."""
+        main = [self.main] if self.main else []
+        ranked = self.before_main + (main + self.beside_main if self.main_is_private else self.beside_main + main)
         return sorted(ranked, key=lambda source: (source.is_public, source.is_public and source is not self.main))
 
     def may_pass_over(self, source: Source, *, by_hash: bool) -> bool:
