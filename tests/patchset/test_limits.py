@@ -57,6 +57,7 @@ BEYOND = {
     "signs": (lambda: new_file("vllm/a.py", b"-" * 50_000 + b"1"), "vllm/a.py is nested"),
     "a chain": (lambda: new_file("vllm/a.py", b"a" + b".a" * 100_000), "vllm/a.py is nested"),
     "lines": (lambda: new_file("a", b"", size.MAX_LINES), "1,000,000 lines"),
+    "files": (lambda: new_file("a", b"") * (size.MAX_DIFFS + 1), "20,000 files"),
     "encoded lines": (
         lambda: b"From: a\nContent-Transfer-Encoding: base64\n\n" + base64.encodebytes(b"\n" * (size.MAX_LINES + 1)),
         "1,000,000 lines",

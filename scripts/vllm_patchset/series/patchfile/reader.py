@@ -56,7 +56,9 @@ def _read_one(mail: Mail, headers: Headers) -> Patch:
         remarks="\n\n".join(filter(None, (remarks, headers.remarks))),
         doubts=tuple(layout.doubts),
         warnings=tuple(layout.warnings),
-        size=Size.total([mail.body.size, *(Size(diff.binary.size) for diff in layout.diffs if diff.binary)]),
+        size=Size.total(
+            [mail.body.size, *(Size(diff.binary.size if diff.binary else 0, diffs=1) for diff in layout.diffs)]
+        ),
     )
 
 
