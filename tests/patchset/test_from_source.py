@@ -95,6 +95,23 @@ def test_a_patch_to_compiled_code_is_built_and_objects_are_reused(bench, index, 
     assert "lack the patches" in bench.run("build", "--from-source", code=2).err
 
 
+def test_a_build_that_does_not_keep_the_series_files_is_refused(bench, index):
+    fetching = b'    name = f"vllm-', b'    files |= {"vllm/model.py": b"", "vllm/windows.py": b""}\n    name = f"vllm-'
+    index.release("2.0", BUILDABLE | {"backend.py": BACKEND.replace(*fetching)})
+    bench.run("pin", "2.0")
+    bench = Workbench(bench.root, "2.0")
+    bench.add("faster.patch", FASTER_DIFF)
+    bench.add("drop.patch", diff("vllm/windows.py", source_files("2.0")["vllm/windows.py"], None))
+    bench.add("data.patch", diff("vllm/table.csv", None, b"1\n") + diff("vllm/README.md", None, b"Notes\n"))
+    error = bench.run("build", "--from-source", code=1).err
+    assert sorted(line.strip() for line in error.splitlines() if "changed by" in line) == [
+        "vllm/model.py is overwritten by the build (changed by faster.patch)",
+        "vllm/table.csv is left out of the wheel (changed by data.patch)",
+        "vllm/windows.py is put back by the build (changed by drop.patch)",
+    ]
+    assert not list(bench.root.glob("dist/**/*.whl"))
+
+
 def test_a_series_moves_to_a_commit_and_is_released_from_it(proven, fork):
     commit = fork.git("rev-parse", "HEAD")
     proven.run("rebase", "--onto", f"{fork.checkout}@main", "--as", "1.0.post1")

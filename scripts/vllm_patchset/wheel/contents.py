@@ -1,10 +1,10 @@
 """Which of a series' changes reach the wheel, and which rule out repacking it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
 from vllm_patchset.series.replay import Replay
-from vllm_patchset.system.errors import BadInput
+from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.tree import SYMLINK, File
 
 VERSION_FILE = "vllm/_version.py"
@@ -36,13 +36,40 @@ def built_changes(series: Replay) -> dict[str, File | None]:
     return {path: file for path, file in series.tree.changes().items() if not _is_inert(PurePosixPath(path))}
 
 
+def _listed(series: Replay, path: str, objection: str) -> str:
+    patches = ", ".join(step.patch.name for step in series.steps if path in step.changes)
+    return f"  {path} {objection} (changed by {patches})"
+
+
+def _misbuilt(path: str, wanted: File | None, found: bytes | None) -> str | None:
+    if found == (wanted and wanted.data):
+        return None
+    if found is None:  # Sources and notes may stay out.
+        return None if PurePosixPath(path).suffix in (*_COMPILED, ".md") else "is left out of the wheel"
+    return "is put back by the build" if wanted is None else "is overwritten by the build"
+
+
+def require_as_patched(series: Replay, read: Callable[[str], bytes | None], paths: Iterable[str]) -> None:
+    """A build may copy fetched or generated files over the source's. `read` gives what it has made of a path."""
+    objections = {path: _misbuilt(path, series.tree.get(path), read(path)) for path in paths}
+    if problems := [_listed(series, path, objection) for path, objection in objections.items() if objection]:
+        raise CheckFailed(
+            "The wheel would not have the series' files:\n"
+            + "\n".join(problems)
+            + "\nPatch the step of vLLM's build that makes or packs such a file, or take the change out of the series."
+        )
+
+
+def packaged_changes(series: Replay) -> list[str]:
+    return [path for path in built_changes(series) if path.startswith("vllm/")]
+
+
 def swappable_changes(series: Replay, shipped: Callable[[str], File | None]) -> dict[str, File | None]:
     """The same, checked to be files that the official build ships just as the source has them."""
     changes, problems = built_changes(series), []
     for path, after in changes.items():
         if objection := _objection(path, series.tree.original(path), after, shipped(path)):
-            patches = ", ".join(step.patch.name for step in series.steps if path in step.changes)
-            problems.append(f"  {path} {objection} (changed by {patches})")
+            problems.append(_listed(series, path, objection))
     if problems:
         raise BadInput(
             "The series changes files that cannot be swapped into the official wheel:\n"

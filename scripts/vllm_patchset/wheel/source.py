@@ -5,6 +5,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import ZipFile
 
 from vllm_patchset.index.client import Index
 from vllm_patchset.index.uv_tool import uv_binary
@@ -17,10 +18,10 @@ from vllm_patchset.system.locks import locked
 from vllm_patchset.system.processes import latest_line, log_tail, started
 from vllm_patchset.system.progress import step
 from vllm_patchset.system.storage import staged
-from vllm_patchset.system.tree import Commit, write_commits
+from vllm_patchset.system.tree import SYMLINK, Commit, write_commits
 from vllm_patchset.upstream import environment
 from vllm_patchset.upstream.source import UPSTREAM_REF
-from vllm_patchset.wheel.contents import built_changes
+from vllm_patchset.wheel.contents import built_changes, packaged_changes, require_as_patched
 from vllm_patchset.wheel.provenance import Change, Provenance
 from vllm_patchset.wheel.records import local_version
 from vllm_patchset.wheel.repack import Repack
@@ -78,6 +79,10 @@ def _variables(build: SourceBuild, python: Path, version: str) -> dict[str, str]
     }
 
 
+def _contents(file: Path) -> bytes | None:
+    return file.read_bytes() if file.is_file() else None
+
+
 def compile_wheel(series: Replay, build: SourceBuild, version: str, index: Index, out: Path, log: Path) -> Path:
     """What vLLM's build makes of the series, in the empty folder `out`."""
     python = environment.build_interpreter(series.pin, _build_requirements(series), index)
@@ -91,12 +96,18 @@ def compile_wheel(series: Replay, build: SourceBuild, version: str, index: Index
             step(f"Building vllm {version} for {build.target}; the log is {log}", lambda: latest_line(log)),
         ):
             failed = child.process.wait()
+        if not failed:  # What is compiled or steers the build shows in no file of the wheel.
+            sources = [path for path, file in built_changes(series).items() if file and file.mode != SYMLINK]
+            require_as_patched(series, lambda path: _contents(tree / path), sources)
     if failed:
         is_full = "No space left on device" in log.read_text(errors="replace")
         raise (MachineError if is_full else CheckFailed)(f"vLLM's build failed.\n{log_tail(log)}")
     wheel = next(out.glob("*.whl"))
     if not re.match(rf"vllm-{re.escape(version)}[-+.]", wheel.name):
         raise CheckFailed(f"The build made {wheel.name}, and ignored SETUPTOOLS_SCM_PRETEND_VERSION={version}.")
+    with ZipFile(wheel) as built:
+        members = {name: built.read(name) for name in packaged_changes(series) if name in built.NameToInfo}
+    require_as_patched(series, members.get, packaged_changes(series))
     return wheel
 
 
