@@ -1,6 +1,5 @@
 """Running scenarios with one forked process for each family, so that a crash or a hang loses that family alone."""
 
-import faulthandler
 import os
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 from modelcheck.adapters import import_for_forks
 from modelcheck.definitions import BadDefinition
 from modelcheck.device import ON_GPU
-from modelcheck.forks import in_forks
+from modelcheck.forks import in_forks, note_progress
 from modelcheck.messages import BAD_DEFINITION
 from modelcheck.scenarios import Scenario, chosen_scenarios
 from modelcheck.settings import SETTINGS
@@ -42,8 +41,8 @@ def run_by_family(scenarios: Sequence[Scenario], work: Callable[[Scenario], None
     notes, limit = Path(tempfile.mkdtemp()), SETTINGS.family_seconds
 
     def run(family: str) -> None:
-        faulthandler.dump_traceback_later(limit * 0.95)  # The log then shows where it hangs.
         for scenario in by_family[family]:
+            note_progress()
             print(f"scenario {numbers[scenario.name]} of {len(numbers)}: {scenario.name}", flush=True)
             os.environ["MODELCHECK_SCENARIO"] = scenario.name  # The tracer notes which functions each one runs.
             (notes / family).write_text(f" in {scenario.name}")

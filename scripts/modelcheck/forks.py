@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import mmap
 import os
 import signal
 import subprocess
@@ -12,6 +13,29 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NoReturn
 
+from modelcheck.stopwatch import Stopwatch
+
+_SECONDS, _LAST_PROGRESS = 0, 1
+_SECONDS_FOR_STACKS = 5
+
+
+def _new_clock() -> "memoryview[float]":
+    """Two readings of a job's stopwatch, in memory that the job's fork shares with its parent."""
+    return memoryview(mmap.mmap(-1, 16)).cast("d")
+
+
+_own_clock = _new_clock()
+
+
+def own_seconds() -> float:
+    """In a job: how long it has taken, as a `Stopwatch` counts."""
+    return _own_clock[_SECONDS]
+
+
+def note_progress() -> None:
+    """In a job: start its time limit anew."""
+    _own_clock[_LAST_PROGRESS] = own_seconds()
+
 
 @dataclass(frozen=True)
 class Ended:
@@ -19,20 +43,28 @@ class Ended:
     seconds: float
     how: str
     """Empty if the job returned."""
+    is_late: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Running:
     name: str
-    started: float
     guard: subprocess.Popen[bytes]
+    stopwatch: Stopwatch
+    clock: "memoryview[float]"
+    stopped_at: float | None = None
 
 
-def _be_the_fork(work: Callable[[str], None], name: str, guards: list[subprocess.Popen[bytes]]) -> NoReturn:
+def _be_the_fork(
+    work: Callable[[str], None], name: str, guards: list[subprocess.Popen[bytes]], clock: "memoryview[float]"
+) -> NoReturn:
+    global _own_clock
     try:
+        _own_clock = clock
         faulthandler.disable()
         signal.signal(signal.SIGABRT, signal.SIG_DFL)
         faulthandler.enable(file=2)
+        faulthandler.register(signal.SIGUSR2, file=2, chain=True)  # It logs where each thread is, and ends the fork.
         os.setpgid(0, guards[-1].pid)
         for guard in guards:
             if guard.stdin:
@@ -45,10 +77,22 @@ def _be_the_fork(work: Callable[[str], None], name: str, guards: list[subprocess
     os._exit(0)
 
 
+def _stop_if_stuck(pid: int, job: _Running, limit: float) -> None:
+    job.clock[_SECONDS] = seconds = job.stopwatch.read()
+    if job.stopped_at is None and seconds - job.clock[_LAST_PROGRESS] > limit:
+        job.stopped_at = seconds
+        os.kill(pid, signal.SIGUSR2)
+    elif job.stopped_at is not None and seconds - job.stopped_at > _SECONDS_FOR_STACKS:
+        os.kill(pid, signal.SIGKILL)
+
+
 def in_forks(
     work: Callable[[str], None], names: Iterable[str], workers: int, limit: Callable[[str], float]
 ) -> Iterator[Ended]:
-    """Call `work(name)` for each name, for at most `limit(name)` seconds. `names` is read as workers come free."""
+    """Call `work(name)` for each name. `names` is read as workers come free.
+
+    A job is stopped once it has gone for `limit(name)` seconds without calling `note_progress`.
+    """
     ahead, running = iter(names), dict[int, _Running]()
 
     def show_stacks(*_: object) -> NoReturn:
@@ -66,19 +110,21 @@ def in_forks(
             guard = subprocess.Popen(
                 ["/bin/sh", "-c", "read _; kill -s KILL 0"], stdin=subprocess.PIPE, process_group=0
             )
+            clock = _new_clock()
             if (pid := os.fork()) == 0:
-                _be_the_fork(work, name, [*(each.guard for each in running.values()), guard])
-            running[pid] = _Running(name, time.monotonic(), guard)
+                _be_the_fork(work, name, [*(each.guard for each in running.values()), guard], clock)
+            running[pid] = _Running(name, guard, Stopwatch(pid), clock)
         if not running:
             return
         time.sleep(0.01)
         for pid, job in list(running.items()):
-            if is_late := (seconds := time.monotonic() - job.started) > limit(job.name):
-                os.kill(pid, signal.SIGKILL)
-            found, status = os.waitpid(pid, 0 if is_late else os.WNOHANG)
-            if found:
-                del running[pid]
-                job.guard.communicate()
-                how = f"its process ended with status {os.waitstatus_to_exitcode(status)}" if status else ""
-                how = f"it was stopped after {limit(job.name):g} s" if is_late else how
-                yield Ended(job.name, seconds, how)
+            found, status = os.waitpid(pid, os.WNOHANG)
+            if not found:
+                _stop_if_stuck(pid, job, limit(job.name))
+                continue
+            del running[pid]
+            job.guard.communicate()
+            is_late = bool(status) and job.stopped_at is not None
+            how = f"its process ended with status {os.waitstatus_to_exitcode(status)}" if status else ""
+            how = f"it was stopped after {limit(job.name):g} s" if is_late else how
+            yield Ended(job.name, job.stopwatch.read(is_last=True), how, is_late)

@@ -296,6 +296,10 @@ class ImportJob:
     changed: tuple[str, ...]
     references: tuple[str, ...] = ()
     """Dotted names to look up."""
+    test_only: tuple[str, ...] = ()
+    """The distributions that are not delivered, and are hidden."""
+    imports: tuple[str, ...] = ()
+    """Dotted names to try without them."""
 
 
 @dataclass(frozen=True)
@@ -320,6 +324,19 @@ class Imported:
     """The start of each reference, up to its first part that is no module, if that exists."""
     absent: dict[str, str]
     """The same by reference, if it does not."""
+    undelivered: dict[str, ImportFailure] = field(default_factory=dict)
+    """The modules that need a hidden distribution, each with its name as the error."""
+    undelivered_imports: dict[str, str] = field(default_factory=dict)
+    """The same for the job's `imports`."""
+
+
+# `modelcheck.probes.data_files`
+
+
+@dataclass(frozen=True)
+class ParsedFiles:
+    errors: dict[str, str]
+    """By file."""
 
 
 # `modelcheck.probes.tracer`
@@ -355,7 +372,10 @@ class UpstreamFile:
     is_bounded: bool
     """Whether it starts only while the job's `seconds` last."""
     file_seconds: float
+    """No further test of the file starts after this."""
     test_seconds: float
+    is_charged: bool = True
+    """Whether its time counts toward the job's `seconds`."""
 
 
 @dataclass(frozen=True)
@@ -371,9 +391,15 @@ class UpstreamEvent:
     """One line of the job's `out`."""
 
     kind: str
-    """"test" and "file" when one has ended, "conftest" if that does not load, and last "finished"."""
+    """One of "start" and "test" when a test starts and ends, "cut" and "file" when a file's time is up and when it has
+    ended, "conftest" if that does not load, and last "finished"."""
     file: str = ""
     test: str = ""
     outcome: str = ""
+    """"passed", "skipped", "failed" or "timeout". For a file, that of the test in which its process ended."""
     why: str = ""
     seconds: float = 0
+    lacks: str = ""
+    """What a failed test needs and this machine does not have."""
+    error: str = ""
+    """The exception, unless it is a failed assertion."""

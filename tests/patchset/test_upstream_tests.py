@@ -50,13 +50,13 @@ def test_one_that_passes_on_stock_must_pass_patched(zoo, new, test, cause):
 
 def test_the_bound_names_what_it_left_out_and_the_pin_adds_more(zoo):
     slow = "import time\nfrom vllm.tower import Tower\ndef test_slow():\n    time.sleep(1.1)\n    Tower().encode(1)\n"
-    project = zoo({f"tests/test_slow_{number}.py": slow for number in range(6)})
+    project = zoo({f"tests/test_slow_{number}.py": slow for number in range(12)})
     project.edit(*HARMLESS)
     project.checks('upstream_seconds = 1\nupstream_tests = ["tests/a/test_unrelated.py::test_version"]')
     cold = upstream_tests(project)
     assert cold["files"][0] == "tests/a/test_unrelated.py"
     assert cold["left_out"][-1] == "tests/a/test_heir.py"
-    assert len(cold["files"]) + len(cold["left_out"]) == 9
+    assert len(cold["files"]) + len(cold["left_out"]) == 15
     assert upstream_tests(project) == cold
     assert f"the time bound left out {len(cold['left_out'])} further files" in project.run("test").out
     project.checks('upstream_tests = ["tests/test_typo.py"]')
@@ -95,10 +95,26 @@ def test_a_patch_may_change_a_test_with_the_behaviour(zoo):
     project.run("test", code=1)
     project.edit("== 2", "== 3", path="tests/test_tower.py")
     project.edit("def test_b(): Heir()\n", "", path="tests/a/test_heir.py")
-    project.edit("def test_new(): assert False\n", path="tests/test_new.py")
+    project.edit("def test_new(): import vllm.gpu\n", path="tests/test_new.py")
     out = project.run("test").out
     assert "tests/a/test_heir.py::test_b is removed by the series" in out
-    assert "tests/test_new.py::test_new is added by the series, and fails here" in out
+    assert "tests/test_new.py::test_new is added by the series, and cannot run here" in out
+
+
+def test_a_test_that_the_series_adds_must_pass(zoo):
+    project = zoo({"tests/test_served.py": "def serve(): raise OSError('no server')\ndef test_old(): serve()\n"})
+    project.edit("def test_skips", "def test_total(): assert 1 == 2\n\n\ndef test_skips", path="tests/test_tower.py")
+    project.edit("from vllm.tower import total\n", path="tests/test_uncollected.py")
+    project.edit("import os\ndef test_crash(): os._exit(3)\n", path="tests/test_crash.py")
+    project.edit("def test_old", "def test_as_on_stock(): serve()\ndef test_old", path="tests/test_served.py")
+    project.edit("import socket\ndef test_it(): socket.getaddrinfo('hub.invalid', 1)\n", path="tests/test_hub.py")
+    error = project.run("release", code=1).err.partition("The series adds these tests, and they fail")[2]
+    assert sorted(line.strip() for line in error.splitlines() if line.startswith("  tests/")) == [
+        "tests/test_crash.py::test_crash",
+        "tests/test_tower.py::test_total",
+        "tests/test_uncollected.py",
+    ]
+    assert "tests/test_tower.py (see p0.patch)" in error
 
 
 def test_a_conftest_that_lacks_a_package_says_what_to_do(zoo):

@@ -115,6 +115,10 @@ class Zoo(Workbench):
         number = len((self.folder / "series").read_text().split())
         self.add(f"p{number}.patch", diff(path, None if old is None else old.encode(), new.encode()), **options)
 
+    def remove(self, path):
+        number = len((self.folder / "series").read_text().split())
+        self.add(f"p{number}.patch", diff(path, self.files.pop(path).encode(), None))
+
     def checks(self, text):
         pin = self.folder / "pin.toml"
         pin.write_text(f"{pin.read_text().partition('[checks]')[0]}\n[checks]\n{text}\n")

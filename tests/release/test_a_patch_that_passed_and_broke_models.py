@@ -36,7 +36,7 @@ def test_the_borrowers_fail_and_the_lora_branch_is_unreached(series_copy):
         runner = traced(plain, touched.spans)
         loading = check_loading(runner, touched, index)
         measure(runner, ["gemma4-1-image"], with_answers=False)
-        unreached = reach(touched, read_trace(runner), loading, index, {}).unreached
+        unreached = reach(runner.series, touched, read_trace(runner), loading, index, {}).unreached
         assert CONTRACT in nearby_tests(touched, index)[:3]  # So it runs within any usual time bound.
         with pytest.raises(errors.TestsFailed) as upstream:
             run_upstream_tests(plain, touched, index, only=[f"{CONTRACT}::test_encoder_contract"])

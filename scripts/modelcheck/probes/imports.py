@@ -3,6 +3,7 @@
 import gc
 import importlib
 import inspect
+import itertools
 import json
 import math
 import re
@@ -18,19 +19,35 @@ from typing import Any
 from modelcheck.forks import in_forks
 from modelcheck.messages import Imported, ImportFailure, ImportJob, LoadedClass
 from modelcheck.probes.classes import functions_of, missing_attributes
+from modelcheck.probes.delivered import HiddenLibraries
+from modelcheck.probes.first_start import start_afresh
 from modelcheck.protocol import dumps, loads
 from modelcheck.settings import SETTINGS
 
 
-def _failure(module: str) -> ImportFailure | None:
+def _failure(module: str, hidden: HiddenLibraries) -> tuple[ImportFailure | None, bool]:
+    """And whether it is for want of a hidden library, whose name is then the error."""
     try:
         importlib.import_module(module)
     except BaseException as error:
         traceback.print_exc()
         frames = [each for each in traceback.extract_tb(error.__traceback__) if "/vllm/" in each.filename]
         place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else ""
-        return ImportFailure(f"{type(error).__name__}: {error}", place)
-    return None
+        library = hidden.behind(error)
+        return ImportFailure(library or f"{type(error).__name__}: {error}", place), bool(library)
+    return None, False
+
+
+def _undelivered(imports: Sequence[str], hidden: HiddenLibraries) -> dict[str, str]:
+    """`from a import b` may name a module or anything else, so each start of a dotted name is imported."""
+    found = {}
+    for dotted in imports:
+        try:
+            for name in itertools.accumulate(dotted.split("."), "{}.{}".format):
+                importlib.import_module(name)
+        except BaseException as error:
+            found |= {dotted: library} if (library := hidden.behind(error)) else {}
+    return found
 
 
 def _resolve(dotted: str) -> tuple[str, bool | None]:
@@ -91,24 +108,41 @@ def main(job: ImportJob, out: Path) -> None:
     latest = out.with_suffix(".latest")  # An import may end its process, and the others are then tried without it.
     gc.disable()  # Imports make little garbage, and collecting would take a fifth of their time.
 
+    (hidden := HiddenLibraries(job.test_only)).hide()
+
     def together(_: str) -> None:
-        failed = list(fatal)
+        start_afresh(out.parent)
+        failed, undelivered = list(fatal), {}
         for number, module in enumerate(modules, 1):
             print(f"module {number} of {len(modules)}: {module}", flush=True)
             latest.write_text(module)
-            if module not in fatal and _failure(module):
-                failed.append(module)
+            failure, is_hidden = (None, False) if module in fatal else _failure(module, hidden)
+            failed += [module] if failure else []
+            undelivered |= {module: failure} if failure and is_hidden else {}
         latest.write_text("")
         sys.settrace(None)
         libraries = [name for name in sys.modules if name.partition(".")[0] not in ("vllm", "__main__")]
-        out.write_text(dumps(Imported({}, _describe(modules, job.changed), *_look_up(job.references))))
+        imports = _undelivered(job.imports, hidden)
+        hidden.show()  # Whoever installs those libraries uses these modules, so they are checked too.
+        for module in undelivered:
+            latest.write_text(module)
+            _failure(module, hidden)
+        latest.write_text("")
+        out.write_text(
+            dumps(Imported({}, _describe(modules, job.changed), *_look_up(job.references), undelivered, imports))
+        )
         latest.write_text(json.dumps([failed, libraries]))
 
     def alone(module: str) -> None:
-        if failure := _failure(module):
+        start_afresh(out.parent)  # What the first import has left on the disk must not help this one.
+        failure, is_hidden = _failure(module, hidden)
+        if is_hidden:
+            hidden.show()
+            failure, _ = _failure(module, hidden)
+        if failure:
             out.with_suffix(f".{module}").write_text(dumps(failure))
 
-    _failure("vllm")  # Every import of one of its modules begins with this.
+    _failure("vllm", hidden)  # Every import of one of its modules begins with this.
     fatal: list[str] = []
     while (ended := next(in_forks(together, ["together"], 1, lambda _: math.inf))).how:
         if not (culprit := latest.read_text()):

@@ -2,25 +2,31 @@
 
 import gc
 import importlib
+import math
 import os
 import random
 import signal
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from modelcheck.forks import in_forks
+from modelcheck.forks import in_forks, note_progress, own_seconds
 from modelcheck.messages import UpstreamEvent, UpstreamJob
 from modelcheck.names import is_under
+from modelcheck.probes import causes
 from modelcheck.protocol import dumps, loads
 from modelcheck.settings import SETTINGS
 
 _JOB = pytest.StashKey[UpstreamJob]()
 _FILE = pytest.StashKey[str]()
+_DEADLINE = pytest.StashKey[float]()
+_GRACE_SECONDS = 30
+"""For a test that is out of time to end. Compiled code does not heed the alarm."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def _refuse_other_hosts(event: str, args: tuple[Any, ...]) -> None:
     """The process has no way out. This only spares the retries that a failed look-up would set off."""
     if event == "socket.getaddrinfo" and args[0] not in (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0"):
-        pytest.fail(f"This test needs {args[0]!r}, and runs offline.", pytrace=False)
+        raise causes.Offline(f"This test needs {args[0]!r}, and runs offline.", pytrace=False)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -54,16 +60,28 @@ def _name(node: pytest.Item | pytest.Collector) -> str:
     return f"{node.path.relative_to(node.config.stash[_JOB].root)}::{node.nodeid.partition('::')[2]}".removesuffix("::")
 
 
-def _record(node: pytest.Item | pytest.Collector, report: pytest.TestReport | pytest.CollectReport) -> None:
+def _record(
+    node: pytest.Item | pytest.Collector,
+    report: pytest.TestReport | pytest.CollectReport,
+    call: pytest.CallInfo[None] | None,
+) -> None:
     why = "\n".join(report.longreprtext.splitlines()[-12:]) if report.failed else ""
-    _write(node.config, UpstreamEvent("test", node.config.stash[_FILE], _name(node), report.outcome, why))
+    event = UpstreamEvent("test", node.config.stash[_FILE], _name(node), report.outcome, why)
+    if error := call and call.excinfo and call.excinfo.value:
+        event = replace(event, lacks=causes.lacking(error), error=causes.signature(error))
+        # The alarm's exception may have been swallowed, or taken for an expected failure.
+        if causes.is_timeout(error) or own_seconds() >= node.stash.get(_DEADLINE, math.inf):
+            event = replace(event, outcome="timeout")
+    _write(node.config, event)
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.when == "call" or not report.passed:
-        _record(item, report)
+        _record(item, report, call)
     return report
 
 
@@ -73,7 +91,7 @@ def pytest_make_collect_report(
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
     if not report.passed and collector.path.is_relative_to(collector.config.stash[_JOB].root):
-        _record(collector, report)
+        _record(collector, report, getattr(report, "call", None))
     return report
 
 
@@ -86,26 +104,42 @@ def _seed() -> None:
         sys.modules["torch"].default_generator.manual_seed(0)
 
 
+def _run_test(item: pytest.Item, following: pytest.Item | None, limit: float) -> None:
+    deadline = item.stash[_DEADLINE] = own_seconds() + limit
+
+    def on_alarm(*_: object) -> None:
+        if (left := deadline - own_seconds()) <= 0:
+            raise causes.OutOfTime(f"Stopped after {limit:g} s.", pytrace=False)
+        signal.setitimer(signal.ITIMER_REAL, max(left, 0.1))  # The machine has made it wait.
+
+    # After each test, upstream's conftest would spend half a second on freeing a GPU.
+    item.add_marker("skip_global_cleanup")
+    _seed()
+    _write(item.config, UpstreamEvent("start", item.config.stash[_FILE], _name(item)))
+    note_progress()
+    signal.signal(signal.SIGALRM, on_alarm)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def _run_file(session: pytest.Session, name: str) -> None:
     config, job = session.config, session.config.stash[_JOB]
-    config.stash[_FILE] = name
+    config.stash[_FILE], file = name, job.files[name]
     gc.enable()
     _seed()
     sys.addaudithook(_refuse_other_hosts)
-    limit, tests = job.files[name].test_seconds, job.files[name].tests
-    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"Stopped after {limit:g} s.", pytrace=False))
     collected = session.perform_collect([str(Path(job.root, name.removesuffix("::")))] if name else config.args)
     items = [each for each in collected if isinstance(each, pytest.Item)]
-    if tests is not None:
+    if file.tests is not None:
         names = {item: _name(item) for item in items}
-        items = [item for item in items if any(is_under(names[item], test) for test in tests)]
-    for item, following in zip(items, [*items[1:], None], strict=False):
-        # After each test, upstream's conftest would spend half a second on freeing a GPU.
-        item.add_marker("skip_global_cleanup")
-        _seed()
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        items = [item for item in items if any(is_under(names[item], test) for test in file.tests)]
+    for number, (item, following) in enumerate(zip(items, [*items[1:], None], strict=False), 1):
+        if own_seconds() > file.file_seconds:
+            _write(config, UpstreamEvent("cut", name, why=f"it was stopped after {file.file_seconds:g} s"))
+            return
+        print(f"\ntest {number} of {len(items)}: {name}", flush=True)
+        _run_test(item, following, file.test_seconds)
 
 
 def _preload(config: pytest.Config) -> None:
@@ -142,11 +176,11 @@ def pytest_collection(session: pytest.Session) -> bool:
             _run_file(session, name)
 
     has_bound = any(file.is_bounded for file in files.values())
-    for number, ended in enumerate(
-        in_forks(run, in_time(), SETTINGS.workers, lambda name: files[name].file_seconds), 1
-    ):
-        spent += ended.seconds if files[ended.name].is_bounded else 0
-        _write(config, UpstreamEvent("file", ended.name, why=ended.how, seconds=ended.seconds))
+    ends = in_forks(run, in_time(), SETTINGS.workers, lambda name: files[name].test_seconds + _GRACE_SECONDS)
+    for number, ended in enumerate(ends, 1):
+        spent += ended.seconds if files[ended.name].is_charged else 0
+        outcome = "timeout" if ended.is_late else "failed"
+        _write(config, UpstreamEvent("file", ended.name, outcome=outcome, why=ended.how, seconds=ended.seconds))
         within = f" ({spent:.0f} of {job.seconds:.0f} s)" if has_bound else ""
         print(f"\nfile {number} of {len(files)}{within}: {ended.name}", flush=True)
     _write(config, UpstreamEvent("finished"))

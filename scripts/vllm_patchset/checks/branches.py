@@ -79,5 +79,17 @@ def unreached_branches(function: Definition, trace: FileTrace) -> list[tuple[int
     return sorted(search(function))
 
 
+def lines_of(function: Definition, line: int, label: str) -> set[int]:
+    """The lines of a branch, as `unreached_branches` gives it."""
+    if label == NEVER_CALLED:
+        return set(
+            range(min(each.lineno for each in (function, *function.decorator_list)), (function.end_lineno or 0) + 1)
+        )
+    blocks = (
+        block for node in ast.walk(function) for at, name, block in _arms(node) if (at.lineno, name) == (line, label)
+    )
+    return {number for block in blocks for each in block for number in range(each.lineno, (each.end_lineno or 0) + 1)}
+
+
 def _looked_through(node: ast.AST) -> Sequence[ast.AST]:
     return node.body if isinstance(node, ast.ExceptHandler | ast.match_case) else [node]

@@ -37,7 +37,7 @@ class Footprint:
     """The patched source by path; None if it is removed."""
     functions: tuple[ChangedFunction, ...]
     other_files: tuple[str, ...]
-    """What reaches the wheel and is not Python. No check can follow it."""
+    """What reaches the wheel and is not Python. No check can follow what it does."""
 
     @property
     def spans(self) -> dict[str, list[tuple[int, int]]]:
@@ -48,12 +48,13 @@ class Footprint:
         }
 
 
-def _definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
+def definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Definition]]:
+    """The functions and methods, by their names with their classes."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, Definition):
             yield prefix + child.name, child
         elif not isinstance(child, ast.expr):
-            yield from _definitions(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
+            yield from definitions(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
 
 
 def _code(node: Definition) -> list[str]:
@@ -63,12 +64,12 @@ def _code(node: Definition) -> list[str]:
 
 def _parsed(file: File | None) -> list[tuple[str, Definition]]:
     try:
-        return list(_definitions(parse(file.data))) if file else []
+        return list(definitions(parse(file.data))) if file else []
     except SyntaxError:
         return []
 
 
-def _changed(path: str, before: File | None, after: File | None) -> list[ChangedFunction]:
+def changed_functions(path: str, before: File | None, after: File | None) -> list[ChangedFunction]:
     old = {(name, *_code(node)) for name, node in _parsed(before)}
     return [ChangedFunction(path, name, node) for name, node in _parsed(after) if (name, *_code(node)) not in old]
 
@@ -87,11 +88,13 @@ def footprint(series: Replay, patch: str | None = None) -> Footprint:
     functions = []
     for path in filter(is_module, changes):
         _require_python(path, series.tree)
-        functions += _changed(path, series.tree.original(path), changes[path])
+        functions += changed_functions(path, series.tree.original(path), changes[path])
     if patch:
         number = [step.patch.name for step in series.steps].index(patch)
         before, own = series.start(number).tree, series.steps[number].changes
-        keys = {each.key for path in filter(is_module, own) for each in _changed(path, before.get(path), own[path])}
+        keys = {
+            each.key for path in filter(is_module, own) for each in changed_functions(path, before.get(path), own[path])
+        }
         functions = [each for each in functions if each.key in keys]
         changes = {path: file for path, file in changes.items() if path in own}
     modules = {path: file.data if file else None for path, file in changes.items() if is_module(path)}

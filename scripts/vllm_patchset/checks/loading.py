@@ -1,18 +1,27 @@
-"""It loads: the changed modules and their importers import, and what the patches refer to exists."""
+"""It loads: the changed modules and their importers import as delivered, and what the code refers to exists."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from modelcheck.messages import Imported, ImportJob
+from vllm_patchset.checks.calls import misfitting_calls
+from vllm_patchset.checks.culprits import Culprits, named_in
+from vllm_patchset.checks.data_files import broken_data_files
 from vllm_patchset.checks.footprint import Footprint
+from vllm_patchset.checks.interfaces import unsettled_names
+from vllm_patchset.checks.libraries import new_imports, undelivered
 from vllm_patchset.checks.names import Missing, missing_names
-from vllm_patchset.checks.references import expects_absence, references
+from vllm_patchset.checks.operators import missing_operators
+from vllm_patchset.checks.references import expects_absence, expects_misfit, references
 from vllm_patchset.checks.source_index import SourceIndex, is_module, module_of
+from vllm_patchset.checks.strings import dangling_strings
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.imports import import_on_builds
 from vllm_patchset.system.errors import TestsFailed
 from vllm_patchset.system.progress import step
+from vllm_patchset.upstream.requirements import only_for_tests
 
 _SET_FROM_OUTSIDE = r"""((?<!\bself)\.NAME\s*=(?!=)|setattr\([^)]*["']NAME["'])"""
 
@@ -26,13 +35,16 @@ class Loading:
     """By a function's file and first line, the classes that run it."""
     problems: Mapping[str, str]
     """What fails, by a name that holds from one run to the next."""
+    culprits: Mapping[str, list[str]] = field(default_factory=dict)
+    """By the same names, the patches to look at."""
 
     def require_sound(self, runner: Runner) -> None:
         if self.problems:
             raise TestsFailed(
                 "The patched vLLM does not load as stock does:\n"
-                + "".join(f"  {problem}\n" for problem in self.problems.values())
+                + "".join(f"  {text}{named_in(self.culprits[name])}\n" for name, text in self.problems.items())
                 + "A backport may need other commits before it. If a name exists only where this check cannot see it, "
+                "or is a library that you deploy beside vLLM, "
                 f"list it in `optional_names` under [checks] in {runner.series.pin.folder / 'pin.toml'}.",
                 self.problems,
             )
@@ -61,7 +73,8 @@ def _newly_imported(touched: Footprint, index: SourceIndex) -> tuple[list[str], 
     )
 
 
-def _broken_imports(results: Mapping[str, Imported], on_stock: Collection[str]) -> Iterator[tuple[str, str]]:
+def _broken_imports(results: Mapping[str, Imported], on_stock: Collection[str]) -> Iterator[tuple[str, str, str]]:
+    """Each error with its place, and the modules that it stops."""
     stock, by_cause = results[STOCK].failures, defaultdict(list)
     for module, failure in results[PATCHED].failures.items():
         # A new module may need what stock's need and this machine lacks, such as a compiled kernel.
@@ -70,7 +83,7 @@ def _broken_imports(results: Mapping[str, Imported], on_stock: Collection[str]) 
             by_cause[failure.error, failure.place].append(module)
     for (error, place), (first, *others) in by_cause.items():
         more = f" and {len(others)} more" if others else ""
-        yield f"an import fails: {error}", f"{place or first}: {error} (on importing {first}{more})"
+        yield error, place or first, f"{first}{more}"
 
 
 def _missing_attributes(results: Mapping[str, Imported], index: SourceIndex) -> Iterator[Missing]:
@@ -79,7 +92,7 @@ def _missing_attributes(results: Mapping[str, Imported], index: SourceIndex) -> 
         for name, place in found.lacks.items():
             if name not in on_stock and not index.anywhere(name, _SET_FROM_OUTSIDE):
                 file, _, line = place.rpartition(":")
-                yield Missing(file, int(line), name, f"{cls} runs this line, and has no attribute `{name}`")
+                yield Missing(file, int(line), name, f"{cls} runs this line, and has no attribute `{name}`", on=cls)
 
 
 def _new_references(touched: Footprint, index: SourceIndex) -> Iterator[tuple[str, str, int]]:
@@ -107,31 +120,78 @@ def _import(runner: Runner, jobs: dict[str, ImportJob]) -> dict[str, Imported]:
     return results
 
 
-def check_loading(runner: Runner, touched: Footprint, index: SourceIndex) -> Loading:
-    if not touched.modules:
-        return Loading(0, (), {}, {})
-    paths, wanted = _affected(touched, index), list(_new_references(touched, index))
-    jobs = {STOCK: _job(touched, index, paths, index.stock), PATCHED: _job(touched, index, paths, index.sources)}
-    jobs[PATCHED] = replace(jobs[PATCHED], references=tuple(sorted({name for name, _, _ in wanted})))
+def _is_excused(each: Missing, runner: Runner, index: SourceIndex) -> bool:
+    last = each.name.rpartition(".")[2]
+    for name in (name.replace("-", "_") for name in runner.series.pin.checks.optional_names):
+        if any(f".{name}".endswith(f".{own}".replace("-", "_")) for own in (each.name, last)):
+            return True
+    if (source := index.sources.get(each.file)) is None:
+        return False
+    return expects_misfit(source, each.line) if each.is_call else expects_absence(source, each.line, each.name)
+
+
+def _once_each(missing: list[Missing]) -> list[Missing]:
+    """Several checks may find the same name on one line."""
+    return list(
+        {(each.file, each.line, each.name.rpartition(".")[2], each.on): each for each in missing[::-1]}.values()
+    )[::-1]
+
+
+def _probe(
+    runner: Runner, touched: Footprint, index: SourceIndex
+) -> tuple[dict[str, Imported], list[Missing], set[str]]:
+    """What importing shows on each build, the names that it finds missing, and the modules that stock has."""
+    paths, wanted, imports = (
+        _affected(touched, index),
+        list(_new_references(touched, index)),
+        new_imports(touched, index),
+    )
+    test_only = only_for_tests(runner.series.pin)
+    jobs = {
+        build: replace(_job(touched, index, paths, sources), test_only=test_only)
+        for build, sources in ((STOCK, index.stock), (PATCHED, index.sources))
+    }
+    jobs[PATCHED] = replace(
+        jobs[PATCHED],
+        references=tuple(sorted({name for name, _, _ in wanted})),
+        imports=tuple(sorted({each.dotted for each in imports})),
+    )
     results = _import(runner, jobs)
-
-    found = results[PATCHED]
-    missing = list(_missing_attributes(results, index))
-    with step("Looking for names that do not exist"):
-        missing += missing_names(runner, index, paths, found.existing)
-    reported = {(each.file, each.line, each.name.rpartition(".")[2]) for each in missing}
+    missing = [*undelivered(results, imports, index), *_missing_attributes(results, index)]
+    with step("Looking for names that do not exist, and calls that do not fit"):
+        far = index.mentioning(unsettled_names(touched, index))
+        missing += missing_names(runner, index, list(dict.fromkeys([*paths, *far])), results[PATCHED].existing)
+        missing += misfitting_calls(touched, index)
     for dotted, path, line in wanted:
-        if (absent := found.absent.get(dotted)) and (path, line, name := absent.rpartition(".")[2]) not in reported:
-            missing.append(Missing(path, line, name, f"`{absent}` does not exist"))
+        if absent := results[PATCHED].absent.get(dotted):
+            missing.append(Missing(path, line, absent.rpartition(".")[2], f"`{absent}` does not exist"))
+    return results, missing, set(jobs[STOCK].modules)
 
-    problems = dict(_broken_imports(results, jobs[STOCK].modules))
-    for each in missing:
-        is_optional = any(f".{name}".endswith(f".{each.name}") for name in runner.series.pin.checks.optional_names)
-        if not is_optional and not expects_absence(index.sources[each.file], each.line, each.name):
-            problems[f"{each.file}: {each.message}"] = f"{each.file}:{each.line}: {each.message}"
+
+def check_loading(runner: Runner, touched: Footprint, index: SourceIndex) -> Loading:
+    results = dict.fromkeys((STOCK, PATCHED), Imported({}, {}, (), {}))
+    results, missing, on_stock = _probe(runner, touched, index) if touched.modules else (results, [], set())
+    missing += dangling_strings(touched, index, runner.folders[PATCHED])
+    missing += missing_operators(touched, index, runner.series.tree, runner.folders[PATCHED])
+
+    culprits, problems, blamed = Culprits(runner.series, index), {}, {}
+    for error, place, modules in _broken_imports(results, on_stock):
+        key, (file, _, line) = f"an import fails: {error}", place.partition(":")
+        problems[key] = f"{place}: {error} (on importing {modules})"
+        name = "".join(re.findall(r"'([\w.]+)'", error)[:1])
+        blamed[key] = culprits.of_name(file if line else index.path_of(file) or file, int(line or 0), name)
+    for each in _once_each([each for each in missing if not _is_excused(each, runner, index)]):
+        key = f"{each.file}: {each.message}"
+        problems[key] = f"{each.file}:{each.line}: {each.message}"
+        blamed[key] = (culprits.of_call if each.is_call else culprits.of_name)(each.file, each.line, each.name)
+    for path, error in broken_data_files(runner, touched).items():
+        key = f"{path} does not parse"
+        problems[key], blamed[key] = f"{key}: {error}", culprits.of_files([path])
+
     runners = defaultdict(set)
     for cls, described in results[PATCHED].classes.items():
         for file, _, first_line in (place.rpartition(":") for place in described.runs):
             runners[file, int(first_line)].add(cls)
-    own, failed = _importable(paths, index.sources), results[PATCHED].failures
-    return Loading(len(set(own) - failed.keys()), tuple(name for name in own if name in failed), runners, problems)
+    own, failed = _importable(_affected(touched, index), index.sources), results[PATCHED].failures
+    not_importable = tuple(name for name in own if name in failed)
+    return Loading(len(set(own) - failed.keys()), not_importable, runners, problems, blamed)

@@ -1,12 +1,13 @@
-"""Names that do not exist, found by the type checker ty in code that need never run."""
+"""Names that do not exist and calls that do not fit, found by the type checker ty in code that need never run."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from vllm_patchset.checks.source_index import SourceIndex, module_of
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
-from vllm_patchset.runner.type_checker import Finding, type_errors
+from vllm_patchset.runner.type_checker import CALL_RULES, TYPED_CALL_RULES, Finding, type_errors
 
 _DEFINES = r"""(\b(def|class) NAME\b|(^\s*|\.)NAME(, [\w., ]+)?\s*(:|=(?!=))|["']NAME["'])"""
 
@@ -17,6 +18,10 @@ class Missing:
     line: int
     name: str
     message: str
+    is_call: bool = False
+    """Whether `name` exists, and does not take these arguments."""
+    on: str = ""
+    """The class on which the line fails, if it need not on others."""
 
 
 def _subject(finding: Finding) -> str:
@@ -35,9 +40,8 @@ def _is_real(finding: Finding, index: SourceIndex, existing: Collection[str]) ->
     if finding.rule == "missing-attribute":
         # vLLM sets attributes from outside and leaves them to subclasses, which no type checker follows. So one counts
         # as missing if nothing defines it at all, or if the line is upstream's, and had it on stock.
-        line = index.sources[finding.file].split(b"\n")[finding.line - 1]
-        return line in index.stock.get(finding.file, b"").split(b"\n") or not index.anywhere(name, _DEFINES)
-    return True
+        return index.is_upstreams(finding.file, finding.line) or not index.anywhere(name, _DEFINES)
+    return finding.rule not in TYPED_CALL_RULES or index.is_upstreams(finding.file, finding.line)
 
 
 def missing_names(
@@ -48,7 +52,10 @@ def missing_names(
     stock, patched = (
         type_errors(runner, build, [path for path in paths if path in sources[build]]) for build in sources
     )
-    known = {(each.file, each.message) for each in stock}
+    before, after = (Counter((each.file, each.message) for each in found) for found in (stock, patched))
     for finding in patched:
-        if (finding.file, finding.message) not in known and _is_real(finding, index, existing):
-            yield Missing(finding.file, finding.line, _subject(finding), finding.message)
+        key, is_call = (finding.file, finding.message), finding.rule in (*CALL_RULES, *TYPED_CALL_RULES)
+        # What ty says wrongly of one call on stock must not hide another, of which it is true.
+        is_new = after[key] > before[key] if finding.rule in CALL_RULES else not before[key]
+        if is_new and _is_real(finding, index, existing):
+            yield Missing(finding.file, finding.line, _subject(finding), finding.message, is_call)

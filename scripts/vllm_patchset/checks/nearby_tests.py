@@ -7,6 +7,9 @@ from pathlib import PurePosixPath
 
 from vllm_patchset.checks.footprint import Footprint
 from vllm_patchset.checks.source_index import SourceIndex, is_module, module_of
+from vllm_patchset.runner.upstream_runs import Standing
+
+_FEW = 10
 
 
 def is_test_file(path: str) -> bool:
@@ -29,6 +32,28 @@ def _most_telling_first(tests: Iterable[str], words: set[str], index: SourceInde
         for test in mentioning:
             weights[test] += 1 / len(mentioning)
     return sorted(weights, key=lambda test: (-weights[test], len(PurePosixPath(test).parts), test))
+
+
+def _shares_name(test: str, path: str) -> bool:
+    """As test_gemma4.py does with gemma4_mm.py, and test_cache.py or test_cache_lru.py with cache/lru.py."""
+    subject = PurePosixPath(test).stem.removeprefix("test_").removesuffix("_test")
+    *_, package, stem = f".{module_of(path)}".split(".")
+    return f"{subject}_".startswith(f"{stem}_") or stem.startswith(subject) or subject in (package, f"{package}_{stem}")
+
+
+def standings(touched: Footprint, index: SourceIndex) -> dict[str, Standing]:
+    """The files near the series, in the order in which they run. A changed module's own tests are named after it."""
+    own, direct = set[str](), set[str]()
+    for path in touched.modules:
+        importers = set(filter(is_test_file, index.importers([path])))
+        own |= _named_after(path, index) | {test for test in importers if _shares_name(test, path)}
+        direct |= importers
+    few = direct if len(direct) <= _FEW else set()
+    found = {
+        test: Standing.OWN if test in own else Standing.ONE_OF_FEW if test in few else Standing.NEARBY
+        for test in nearby_tests(touched, index)
+    }
+    return dict(sorted(found.items(), key=lambda each: each[1].value))
 
 
 def nearby_tests(touched: Footprint, index: SourceIndex) -> list[str]:

@@ -1,11 +1,12 @@
 """What a module's source says about the names that it takes from other modules."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterator, Sequence
 
+from vllm_patchset.checks.interfaces import tree_of
 from vllm_patchset.checks.source_index import source_of_import
-from vllm_patchset.system.python_source import parse
 
 
 def _bound_names(tree: ast.Module, path: str) -> dict[str, str]:
@@ -42,10 +43,7 @@ def _references(tree: ast.Module, path: str) -> Iterator[tuple[str, int]]:
 
 def references(path: str, source: bytes) -> set[tuple[str, int]]:
     """Dotted names such as vllm.envs.VLLM_PORT, each with a line on which it is used."""
-    try:
-        return set(_references(parse(source), path))
-    except SyntaxError:
-        return set()
+    return set(_references(tree_of(source), path))
 
 
 def _swallowed(node: ast.AST) -> str:
@@ -56,16 +54,30 @@ def _swallowed(node: ast.AST) -> str:
     return " ".join(ast.unparse(each.type) if each.type else "Exception" for each in handlers)
 
 
+@functools.lru_cache(maxsize=8)
+def _blocks_and_imports(source: bytes) -> list[ast.stmt]:
+    return [
+        node for node in ast.walk(tree_of(source)) if isinstance(node, ast.Try | ast.With | ast.Import | ast.ImportFrom)
+    ]
+
+
 def _holds(block: Sequence[ast.stmt], line: int) -> bool:
     return block[0].lineno <= line <= (block[-1].end_lineno or 0)
+
+
+def expects_misfit(source: bytes, line: int) -> bool:
+    """Whether the call at `line` is prepared for other parameters, as code for several versions of a library is."""
+    blocks = (node for node in _blocks_and_imports(source) if isinstance(node, ast.Try | ast.With))
+    return any(_holds(node.body, line) and re.search(r"\bTypeError\b", _swallowed(node)) for node in blocks)
 
 
 def expects_absence(source: bytes, line: int, name: str) -> bool:
     """Whether the code at `line` is prepared for `name` not to exist: it catches the error, or the file asks first."""
     if re.search(rf"""(hasattr|find_spec|has_module)\([^)]*["']{re.escape(name)}["']""".encode(), source):
         return True
-    nodes = list(ast.walk(parse(source)))
+    nodes = _blocks_and_imports(source)
     is_import = any(isinstance(node, ast.Import | ast.ImportFrom) and _holds([node], line) for node in nodes)
+    is_import = is_import or bool(re.search(rb"\b(import_module|__import__)\(", source.splitlines()[line - 1]))
     for node in nodes:
         if isinstance(node, ast.Try | ast.With) and _holds(node.body, line):
             expected = "ImportError|ModuleNotFoundError" if is_import else "AttributeError|NameError"

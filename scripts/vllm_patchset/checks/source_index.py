@@ -126,18 +126,33 @@ class SourceIndex:
     def classes(self, path: str) -> list[str]:
         return list(self._facts[path]["classes"]) if path in self._facts else []
 
+    @functools.cached_property
+    def _builders(self) -> dict[str, set[tuple[str, str]]]:
+        """By a name, the file and name of each class that mentions it among its bases or members."""
+        builders = defaultdict(set)
+        for path in filter(is_module, self._facts):
+            for name, mentioned in self._facts[path]["classes"].items():
+                for word in mentioned:
+                    builders[word].add((path, name))
+        return dict(builders)
+
     def heirs(self, names: Iterable[str]) -> set[tuple[str, str]]:
         """The file and name of each class that may inherit or borrow from these, at any depth. It goes by names."""
         found, ahead = set[tuple[str, str]](), set(names)
         while ahead:
-            heirs = {
-                (path, name)
-                for path, facts in self._facts.items()
-                for name, mentioned in facts["classes"].items()
-                if is_module(path) and not ahead.isdisjoint(mentioned)
-            }
+            heirs = {heir for name in ahead for heir in self._builders.get(name, ())}
             ahead = {name for _, name in heirs - found}
             found |= heirs
+        return found
+
+    def ancestors(self, path: str, name: str) -> set[tuple[str, str]]:
+        """The file and name of each class of which this one is among the `heirs`."""
+        found, ahead = set[tuple[str, str]](), {(path, name)}
+        while ahead:
+            words = {word for file, each in ahead for word in self._facts[file]["classes"].get(each, ())}
+            ahead = {(file, each) for file in filter(is_module, self._facts) for each in words & {*self.classes(file)}}
+            ahead -= found
+            found |= ahead
         return found
 
     def stock_imports(self, module: str) -> bool:
@@ -149,3 +164,29 @@ class SourceIndex:
         """Whether the patched package matches `pattern`, in which NAME stands for `name`."""
         word, regex = name.encode(), re.compile(pattern.replace("NAME", re.escape(name)).encode(), re.MULTILINE)
         return any(word in source and regex.search(source) for path, source in self.sources.items() if is_module(path))
+
+    def mentioning(self, words: Iterable[str], *, before: str = r"\b", after: str = r"\b") -> list[str]:
+        """The patched package's modules with one of these words between the two patterns."""
+        patterns = {word.encode(): re.compile(f"{before}{re.escape(word)}{after}".encode()) for word in words}
+        return [
+            path
+            for path, source in self.sources.items()
+            if is_module(path) and any(word in source and each.search(source) for word, each in patterns.items())
+        ]
+
+    def stock_has(self, text: str) -> bool:
+        """Whether stock's package has this text, and not only as the start of a longer word."""
+        word, pattern = text.encode(), re.compile(rf"{re.escape(text)}\b".encode())
+        return any(word in source and pattern.search(source) for path, source in self.stock.items() if is_module(path))
+
+    def is_upstreams(self, path: str, line: int) -> bool:
+        """Whether stock's file has this line of the patched one."""
+        return self.sources[path].splitlines()[line - 1] in self.stock.get(path, b"").splitlines()
+
+    def is_starred(self, path: str) -> bool:
+        """Whether any file imports `*` from it."""
+        return any(f"{module_of(path)}.*" in self.imports(other) for other in self.importers([path]))
+
+    def modules_ending(self, ending: str) -> list[str]:
+        """Those of vLLM, stock or patched, whose last parts are these."""
+        return [name for name, path in self._paths.items() if f".{name}".endswith(f".{ending}") and is_module(path)]

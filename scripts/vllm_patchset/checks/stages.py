@@ -9,7 +9,7 @@ from vllm_patchset.checks.budgets import check_budgets
 from vllm_patchset.checks.footprint import Footprint, footprint
 from vllm_patchset.checks.loading import Loading, check_loading
 from vllm_patchset.checks.proofs import ModelTests, run_model_tests
-from vllm_patchset.checks.reach import Reach, reach
+from vllm_patchset.checks.reach import Reach, reach, require_current_reasons
 from vllm_patchset.checks.selection import Selection
 from vllm_patchset.checks.source_index import SourceIndex, read_sources
 from vllm_patchset.checks.upstream_tests import UpstreamTests, run_upstream_tests
@@ -129,6 +129,7 @@ def _run_chosen_tests(runner: Runner, report: Report) -> None:
 def _follow_the_patches(runner: Runner, report: Report) -> None:
     selection = report.selection
     touched, index = footprint(runner.series, selection.patch), index_sources(runner)
+    require_current_reasons(runner.series, touched, index, reasons := load_reasons(runner.series.pin.folder))
     runner = traced(runner, touched.spans)
     # The model tests compare the answers that the scenarios gave on the runner's device. Proofs look at single
     # operations, which only the simulation shows.
@@ -142,7 +143,7 @@ def _follow_the_patches(runner: Runner, report: Report) -> None:
     report.models = run_model_tests(simulated, selection, is_pins_torch=report.is_pins_torch)
     report.upstream = run_upstream_tests(simulated, touched, index, with_named=selection.is_whole)
     traces = read_trace(runner)
-    report.reach = reach(touched, traces, report.loading, index, load_reasons(runner.series.pin.folder))
+    report.reach = reach(runner.series, touched, traces, report.loading, index, reasons)
     if selection.is_whole:
         report.unrun = unrun_lines(runner.series, touched, traces)
         _note_scenarios(runner, touched, traces)

@@ -83,7 +83,8 @@ def _upstream_tests(report: Report) -> list[str]:
         lines += [f"  {name}" for name in found.left_out[:3]]
     lines += _some((f"{name} was cut short on stock" for name in found.cut_short), 5)
     lines += _some((f"{test} is unsteady, and was not counted" for test in found.unsteady), 5)
-    lines += _some((f"{test} is added by the series, and fails here" for test in found.added_failing), 5)
+    lines += _some((f"{test} is added by the series, and cannot run here" for test in found.added_failing), 5)
+    lines += _some((f"{test} ran out of time on stock, and was not counted" for test in found.timed_out), 5)
     return lines + _some((f"{test} is removed by the series" for test in found.removed), 5)
 
 
@@ -95,6 +96,7 @@ def _reach(report: Report) -> list[str]:
         f"{found.functions} changed functions; {len(found.unexplained)} branches and classes never ran"
         + (f", besides {explained} with a reason in reach.toml" if explained else ""),
         *_some(f"{each.file}:{each.line} in {each.function}: {each.what}" for each in found.unexplained),
+        *_some(dict.fromkeys(f'a reason for {each.function} takes code = "{each.code}"' for each in found.unexplained)),
         *_some((f"{path} is not Python, and no check follows it" for path in found.other_files), 5),
     ]
 

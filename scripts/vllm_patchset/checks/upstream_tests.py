@@ -1,20 +1,23 @@
 """Upstream's tests follow the patch: of those near the series, none that passes on stock may fail patched."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from modelcheck.names import is_under
+from vllm_patchset.checks.culprits import Culprits, named_in
 from vllm_patchset.checks.footprint import Footprint
-from vllm_patchset.checks.nearby_tests import is_test_file, nearby_tests
+from vllm_patchset.checks.nearby_tests import is_test_file, standings
 from vllm_patchset.checks.source_index import SourceIndex
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
-from vllm_patchset.runner.upstream_runs import HARNESS, FileResult, run_files
+from vllm_patchset.runner.upstream_runs import HARNESS, TIMEOUT, FileResult, Standing, run_files
 from vllm_patchset.system.errors import BadInput, TestsFailed
 
 Files = Mapping[str, list[str] | None]
 """The tests to run in each file; None for all."""
+Results = Mapping[str, FileResult]
 _SHOWN_FAILURES = 3
 
 
@@ -35,7 +38,9 @@ class UpstreamTests:
     removed: tuple[str, ...] = ()
     """Tests that pass on stock, and that the series takes out."""
     added_failing: tuple[str, ...] = ()
-    """Tests that the series adds, and that fail. Stock cannot show whether they would pass on this machine."""
+    """Tests that the series adds, and that fail for want of something on this machine, such as a GPU."""
+    timed_out: tuple[str, ...] = ()
+    """Tests that ran out of time on stock, so that nothing was compared. None of them failed patched."""
 
 
 def _file(name: str) -> str:
@@ -49,7 +54,7 @@ def _by_file(tests: Sequence[str]) -> dict[str, list[str] | None]:
     return dict.fromkeys(sorted(whole)) | {name: [t for t in tests if t.startswith(name)] for name in sorted(partial)}
 
 
-def _on_stock(runner: Runner, named: Files, nearby: Sequence[str], seconds: float) -> dict[str, FileResult]:
+def _on_stock(runner: Runner, named: Files, nearby: Mapping[str, Standing], seconds: float) -> dict[str, FileResult]:
     """The results of all that is named, and of as many nearby files as fit into `seconds`, from the cache if it can."""
     files = {**dict.fromkeys(nearby), **named}
     known = {
@@ -61,43 +66,53 @@ def _on_stock(runner: Runner, named: Files, nearby: Sequence[str], seconds: floa
         """The start of `bounded` that is known and fits, and the time that is left."""
         left = seconds
         for number, name in enumerate(bounded):
-            if left <= 0 or name not in known:
+            if name not in known or (left <= 0 and nearby[name] is Standing.NEARBY):
                 return bounded[:number], left
             left -= known[name]["seconds"]
         return bounded, 0
 
     left = fitting()[1]
-    if unknown := {name: files[name] for name in (*named, *(bounded if left > 0 else ())) if name not in known}:
-        fresh = run_files(runner, "Running upstream's tests on stock vLLM", STOCK, unknown, left, named)
+    due = dict.fromkeys(named, Standing.NAMED)
+    due |= {name: nearby[name] for name in bounded if left > 0 or nearby[name] is not Standing.NEARBY}
+    if unknown := {name: files[name] for name in due if name not in known}:
+        fresh = run_files(runner, "Running upstream's tests on stock vLLM", STOCK, unknown, due, max(left, 0))
         for name, result in fresh.items():
-            runner.stock_results.put(result, "upstream", name, files[name])
+            if not result["how"] and TIMEOUT not in result["outcomes"].values():  # Another night may be less busy.
+                runner.stock_results.put(result, "upstream", name, files[name])
         known |= fresh
     return {name: known[name] for name in (*named, *fitting()[0])}
 
 
-def _passing(results: Mapping[str, FileResult]) -> dict[str, list[str]]:
-    passed = {
-        name: [test for test, outcome in result["outcomes"].items() if outcome == "passed"]
+def _with_outcome(results: Mapping[str, FileResult], *outcomes: str) -> dict[str, str]:
+    """The tests that had one of these, each with the name under which it ran."""
+    return {
+        test: name
         for name, result in results.items()
+        for test, found in result["outcomes"].items()
+        if found in outcomes
     }
-    return {name: tests for name, tests in passed.items() if tests}
 
 
-def _lost(wanted: Mapping[str, list[str]], results: Mapping[str, FileResult]) -> dict[str, str]:
-    """The wanted tests that have not passed, each with the name under which it ran."""
-    passed = {test for tests in _passing(results).values() for test in tests}
-    return {test: name for name, tests in wanted.items() for test in tests if test not in passed}
+def _grouped(tests: Mapping[str, str]) -> dict[str, list[str]]:
+    return {name: [test for test in tests if tests[test] == name] for name in dict.fromkeys(tests.values())}
 
 
-def _failure(runner: Runner, broken: Mapping[str, str], results: Mapping[str, FileResult]) -> TestsFailed:
-    lines = ["These upstream tests pass on stock vLLM and not patched:", *(f"  {test}" for test in broken)]
+def _failure(
+    runner: Runner, title: str, culprits: Mapping[str, list[str]], broken: Mapping[str, str], results: Results
+) -> TestsFailed:
+    lines = [title, *(f"  {test}" for test in broken)]
     causes: dict[str, None] = {}
     for test, name in broken.items():
         result = results[name]
         why = result["why"].get(test) or result["why"].get(_file(test)) or result["how"]
         causes[why or f"{test}: {result['outcomes'].get(test, 'it is no longer collected')}"] = None
     lines += [textwrap.indent(cause, "  | ") for cause in list(causes)[:_SHOWN_FAILURES]]
+    lines += [f"{file}{named_in(patches)}" for file, patches in culprits.items()]
     return TestsFailed("\n".join([*lines, f"The whole log is {runner.logs / 'upstream-patched.log'}"]), broken)
+
+
+def _is_there(name: str, index: SourceIndex) -> bool:
+    return name == HARNESS or _file(name) in index.sources
 
 
 def _was_removed(test: str, index: SourceIndex, patched: FileResult | None) -> bool:
@@ -108,14 +123,58 @@ def _was_removed(test: str, index: SourceIndex, patched: FileResult | None) -> b
     return patched is None or not (patched["how"] or {test, file} & patched["outcomes"].keys())
 
 
-def _require_chance(runner: Runner, suspects: Mapping[str, str], wanted: Mapping[str, list[str]]) -> None:
+def _require_chance(runner: Runner, index: SourceIndex, suspects: Mapping[str, str], wanted: Mapping[str, str]) -> None:
     """Raise for the failures that repeat. Both builds now run the same tests before each, and neither is traced."""
-    again, untraced = {name: wanted[name] for name in suspects.values()}, replace(runner, tracer_job=None)
+    again = {name: tests for name, tests in _grouped(wanted).items() if name in suspects.values()}
+    untraced = replace(runner, tracer_job=None)
     on_stock = run_files(untraced, "Running the failures again on stock vLLM", STOCK, again)
     patched = run_files(untraced, "Running the failures again on the patched vLLM", PATCHED, again)
-    repeated = _lost(again, patched).keys() - _lost(again, on_stock).keys()
-    if broken := {test: name for test, name in suspects.items() if test in repeated}:
-        raise _failure(runner, broken, patched)
+    # Only a result excuses a failure: not a test that stock did not get to, or did not get through in time.
+    excused = _with_outcome(on_stock, "failed", "skipped") | _with_outcome(patched, "passed")
+    if broken := {test: name for test, name in suspects.items() if test not in excused}:
+        title = "These upstream tests pass on stock vLLM and not patched:"
+        if broken.keys() & _with_outcome(on_stock, TIMEOUT):
+            title = "These upstream tests fail patched, and on stock vLLM they pass or run out of time:"
+        culprits = Culprits(runner.series, index)
+        near = {_file(test): culprits.near(_file(test), str(patched[name]["why"])) for test, name in broken.items()}
+        raise _failure(runner, title, near, broken, patched)
+
+
+def _is_added(test: str, index: SourceIndex, stock: FileResult | None) -> bool:
+    """A file that stock did not get through shows only by its source which tests it has."""
+    if stock is None:
+        return True
+    if stock["how"] or _file(test) in stock["outcomes"]:
+        function = re.escape(test.partition("[")[0].rpartition("::")[2])
+        return "::" in test and not re.search(rf"\bdef {function}\b".encode(), index.stock[_file(test)])
+    return test not in stock["outcomes"]
+
+
+def _added_failing(
+    runner: Runner, index: SourceIndex, edited: Sequence[str], stock: Results, patched: Results
+) -> tuple[str, ...]:
+    """Raise for the tests that the series adds and that fail. Returns those that this machine cannot run."""
+    # Stock's own tests show what else the machine lacks: they fail with the very same exception.
+    usual = {error for result in stock.values() for error in result["errors"].values()}
+    broken, excused = {}, []
+    for name in edited:
+        result = patched[name]
+        failed = [*_with_outcome({name: result}, "failed", TIMEOUT)] or ([name] if result["how"] else [])
+        for test in (test for test in failed if _is_added(test, index, stock.get(name))):
+            if test in result["lacks"] or result["errors"].get(test) in usual:
+                excused.append(test)
+            else:
+                broken[test] = name
+    if broken:
+        culprits = Culprits(runner.series, index)
+        authors = {
+            name: culprits.of_words([name], (test.partition("[")[0].rpartition("::")[2] for test in tests))
+            or culprits.of_files([name])
+            for name, tests in _grouped(broken).items()
+        }
+        title = "The series adds these tests, and they fail. A backport may need other commits before it."
+        raise _failure(runner, title, authors, broken, patched)
+    return tuple(excused)
 
 
 def _require_collected(runner: Runner, named: Files, stock: Mapping[str, FileResult]) -> None:
@@ -131,7 +190,7 @@ def run_upstream_tests(
     runner: Runner, touched: Footprint, index: SourceIndex, only: Sequence[str] = (), *, with_named: bool = True
 ) -> UpstreamTests | None:
     """`only` replaces the choice of tests; `with_named` adds the pin's. None if the source has no tests."""
-    if not any(map(is_test_file, index.stock)):
+    if not any(map(is_test_file, (*index.stock, *index.sources))):
         return None
     pin, edited = runner.series.pin, [path for path in index.sources if index.sources[path] != index.stock.get(path)]
     edited = [path for path in edited if is_test_file(path) and (not only or path in only)]
@@ -145,23 +204,26 @@ def run_upstream_tests(
     named = {name: tests for name, tests in named.items() if _file(name) in index.stock}
     if runner.engine.runs and with_named and not only and runner.project.harness_copy:
         named[HARNESS] = None
-    nearby = [] if only else [name for name in nearby_tests(touched, index) if name in index.stock]
+    nearby = {} if only else {name: why for name, why in standings(touched, index).items() if name in index.stock}
     stock = _on_stock(runner, named, nearby, pin.checks.upstream_seconds)
     _require_collected(runner, named, stock)
 
-    wanted = _passing(stock)
-    files = {name: tests for name, tests in wanted.items() if name == HARNESS or _file(name) in index.sources}
-    files_or_whole = {**files, **dict.fromkeys(edited)}
-    patched = run_files(runner, "Running them on the patched vLLM", PATCHED, files_or_whole) if files_or_whole else {}
-    lost = _lost(wanted, patched)
+    passing, timed_out = _with_outcome(stock, "passed"), _with_outcome(stock, TIMEOUT)
+    wanted = {test: name for test, name in _with_outcome(stock, "passed", TIMEOUT).items() if _is_there(name, index)}
+    files = {**_grouped(wanted), **dict.fromkeys(edited)}
+    patched = run_files(runner, "Running them on the patched vLLM", PATCHED, files) if files else {}
+    passed, failed = _with_outcome(patched, "passed"), _with_outcome(patched, "failed")
+    lost = {test: name for test, name in passing.items() if test not in passed}
     removed = [test for test, name in lost.items() if _was_removed(test, index, patched.get(name))]
-    if suspects := {test: name for test, name in lost.items() if test not in removed}:
-        _require_chance(runner, suspects, wanted)
+    suspects = {test: name for test, name in lost.items() if test not in removed}
+    added_failing = _added_failing(runner, index, edited, stock, patched)
+    if doubtful := suspects | {test: name for test, name in timed_out.items() if test in failed}:
+        _require_chance(runner, index, doubtful, wanted)
 
     outcomes = {test: outcome for result in stock.values() for test, outcome in result["outcomes"].items()}
     counts = Counter(outcomes.values())
     return UpstreamTests(
-        counts["passed"] - len(lost),
+        len(passing) - len(lost),
         counts["skipped"],
         counts["failed"],
         files=tuple(dict.fromkeys(_file(name) for name in stock if name != HARNESS)),
@@ -169,10 +231,6 @@ def run_upstream_tests(
         cut_short=tuple(name or "modelcheck's list" for name, result in stock.items() if result["how"]),
         unsteady=tuple(suspects),
         removed=tuple(removed),
-        added_failing=tuple(
-            test
-            for name in edited
-            for test, outcome in patched[name]["outcomes"].items()
-            if outcome == "failed" and test not in outcomes
-        ),
+        added_failing=added_failing,
+        timed_out=tuple(timed_out),
     )

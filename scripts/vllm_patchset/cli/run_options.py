@@ -38,7 +38,7 @@ time_limit_option = click.option(
     show_default=True,
     envvar="VLLM_PATCHSET_TIME_LIMIT",
     metavar="SECONDS",
-    help="When a stage that hangs is stopped.",
+    help="How long a stage may go without progress.",
 )
 
 

@@ -4,15 +4,17 @@ import os
 import signal
 import subprocess
 import sys
-import time
+import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modelcheck import offline
 from modelcheck.messages import SETTINGS_VARIABLE, Settings
+from modelcheck.probes.first_start import state_in
 from modelcheck.protocol import Message, ProtocolError, dumps, loads
+from modelcheck.stopwatch import Stopwatch
 from vllm_patchset.runner.engines import EngineSupport, engine_support
 from vllm_patchset.runner.stock_results import StockResults
 from vllm_patchset.series.definitions import advice_on_copy
@@ -65,6 +67,10 @@ class Runner:
     users_model: bool = False
     """Whether it runs the user's model, to which their own `VLLM_*` settings apply."""
     uses_hub: bool = False
+    installed: frozenset[Path] | None = None
+    """All that was in the patched build's folder before it first ran."""
+    state: Path | None = None
+    """Where runs keep their working folders, temporary files and caches, if not in `scratch`."""
 
     @property
     def logs(self) -> Path:
@@ -128,8 +134,22 @@ class Runner:
     def with_variables(self, variables: Mapping[str, str]) -> "Runner":
         return replace(self, own_variables={**self.own_variables, **variables})
 
+    def working_folder(self, build: str) -> Path:
+        """It starts empty: a stray vllm.egg-info would change vLLM's platform."""
+        return (self.state or self.scratch) / build
+
+    def as_on_first_start(self) -> "Runner":
+        """The runner with nothing that earlier runs have left, nor anything from the user's home folder."""
+        if self.installed is not None:
+            for path in sorted({*self.folders[PATCHED].rglob("*")} - self.installed, reverse=True):
+                path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+        state = Path(tempfile.mkdtemp(prefix="", dir=self.scratch))
+        for build in self.folders:
+            (state / build / "home").mkdir(parents=True)
+        return replace(self, state=state)
+
     def variables(self, build: str) -> dict[str, str]:
-        inherited = inherited_variables(users_model=self.users_model)
+        inherited, folder = inherited_variables(users_model=self.users_model), self.working_folder(build)
         direct = ["127.0.0.1", *(hosts for name, hosts in inherited.items() if name.lower() == "no_proxy")]
         return {
             **inherited,
@@ -146,8 +166,9 @@ class Runner:
             "PYTHONFAULTHANDLER": "1",
             "TQDM_DISABLE": "1",
             "PYTHONHASHSEED": "0",
-            "TMPDIR": str(self.scratch / build),
-            "VLLM_CACHE_ROOT": str(self.scratch / build / "cache"),
+            "TMPDIR": str(folder),
+            "VLLM_CACHE_ROOT": str(folder / "cache"),
+            **(state_in(folder) if self.state else {}),
             "VLLM_RPC_BASE_PATH": ".",  # A socket's path may have 107 bytes at most.
             "MODELCHECK_DEVICE": self.device,
             "MODELCHECK_VERSION": self.versions[build],
@@ -161,29 +182,38 @@ class Runner:
         self, name: str, build: str, arguments: Sequence[str | Path], *, piped: bool = False
     ) -> AbstractContextManager[Child]:
         """`python ARGUMENTS` on one build, logging to `<name>-<build>.log`."""
-        folder = self.scratch / build  # Empty: a stray vllm.egg-info would change vLLM's platform.
-        log = self.logs / f"{name}-{build}.log"
+        folder, log = self.working_folder(build), self.logs / f"{name}-{build}.log"
         return started([self.python, *arguments], log, folder, self.variables(build), piped=piped)
 
     def out_of_time(self, what: str, child: Child) -> CheckFailed:
         child.ask_to_stop(signal.SIGABRT)  # Python then logs where each thread is.
         return CheckFailed(
-            f"{what} was stopped after {self.time_limit:g} s. If it is only slow, raise --time-limit.\n"
-            + log_tail(child.log)
+            f"{what} was stopped after {self.time_limit:g} s without progress. If one step takes that long, raise "
+            "--time-limit.\n" + log_tail(child.log)
         )
+
+    def _wait(self, title: str, children: Mapping[str, Child]) -> None:
+        """A child makes progress for as long as the count in its log, such as "test 3 of 80", goes on."""
+        watches = {build: Stopwatch(child.process.pid) for build, child in children.items()}
+        counts, since = dict.fromkeys(children, ""), dict.fromkeys(children, 0.0)
+        while running := {build: child for build, child in children.items() if child.process.poll() is None}:
+            for build, child in running.items():
+                seconds, count = watches[build].read(), latest_count(child.log)
+                if count and count != counts[build]:
+                    counts[build], since[build] = count, seconds
+                elif seconds - since[build] > self.time_limit:
+                    raise self.out_of_time(f"{title}: {build}", child)
+            with suppress(subprocess.TimeoutExpired):
+                child.process.wait(1)
 
     def run(self, title: str, name: str, commands: Mapping[str, Sequence[str | Path]]) -> dict[str, Run]:
         """Run each build's command to its end, all at the same time."""
         with ExitStack() as stack:
             children = {build: stack.enter_context(self.start(name, build, words)) for build, words in commands.items()}
-            deadline, last = time.monotonic() + self.time_limit, list(children.values())[-1]
+            last = list(children.values())[-1]
             with step(title, lambda: latest_count(last.log)):
-                for build, child in children.items():
-                    try:
-                        child.process.wait(deadline - time.monotonic())
-                    except subprocess.TimeoutExpired:
-                        raise self.out_of_time(f"{title}: {build}", child) from None
+                self._wait(title, children)
         return {
-            build: Run(build, child.process.returncode, child.log, self.scratch / build)
+            build: Run(build, child.process.returncode, child.log, self.working_folder(build))
             for build, child in children.items()
         }

@@ -12,6 +12,7 @@ from vllm_patchset.system.errors import CheckFailed
 def import_on_builds(runner: Runner, jobs: Mapping[str, ImportJob]) -> dict[str, Imported]:
     """Stock's job, and the patched build's if there is one. Files in the results are named as in the source tree."""
     kept = runner.stock_results.get("imports", dumps(jobs[STOCK]))
+    runner = runner.as_on_first_start()
     texts, commands = {STOCK: kept}, {}
     for build in (build for build in jobs if build != STOCK or not kept):
         job, out = runner.scratch / build / "imports-job.json", runner.scratch / build / "imports.json"

@@ -105,6 +105,10 @@ def _setting(runner: Runner) -> object:
     ]
 
 
+def _with_listing(runner: Runner) -> Runner:
+    return replace(runner, installed=frozenset(runner.folders[PATCHED].rglob("*")))
+
+
 @contextmanager
 def open_runner(
     project: Project, series: Replay, wheel: Path | None, index: Index, run_options: RunOptions = RunOptions()
@@ -119,6 +123,7 @@ def open_runner(
             _share_bytecode(folders[STOCK], folders[PATCHED])
         versions = {build: next(folder.glob("vllm-*.dist-info")).stem[5:] for build, folder in folders.items()}
         runner = Runner(project, series, python, folders, versions, scratch, device, run_options.time_limit)
+        runner = _with_listing(runner) if wheel else runner
         # Nothing says what is in another interpreter, or what state a GPU is in.
         yield (
             runner
@@ -145,4 +150,4 @@ def runner_for(project: Project, pin: Pin, index: Index, run_options: RunOptions
         python, device = _interpreter(pin, index, run_options)
         folders = {build: scratch / f"{build}-tree" for build in (STOCK, PATCHED)}
         versions = plain_tree.install(run_options.tree, series, folders)
-        yield Runner(project, series, python, folders, versions, scratch, device, run_options.time_limit)
+        yield _with_listing(Runner(project, series, python, folders, versions, scratch, device, run_options.time_limit))

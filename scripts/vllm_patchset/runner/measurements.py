@@ -98,7 +98,7 @@ def _failures(runner: Runner, results: Mapping[str, Measured]) -> str:
                 f"{listed}\nThe whole log is {runner.logs / f'syncs-{build}.log'}"
             )
     if any(why.startswith("it was stopped") for each in results.values() for why in each.failures.values()):
-        sections.append("If a family is only slow, raise `family_seconds` under [checks] in pin.toml.")
+        sections.append("If one scenario really takes that long, raise `family_seconds` under [checks] in pin.toml.")
     return "\n".join(sections)
 
 

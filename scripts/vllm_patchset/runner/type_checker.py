@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from vllm_patchset.runner.core import Runner
 from vllm_patchset.system.errors import MachineError
 
-_RULES = ("import-not-found", "missing-module-member", "missing-attribute", "unresolved-reference", "unknown-argument")
-
-
+CALL_RULES = (
+    *("missing-argument", "too-many-positional-arguments"),
+    *("parameter-already-assigned", "positional-only-parameter-as-kwarg"),
+)
+TYPED_CALL_RULES = ("no-matching-overload", "not-callable")
+"""These go by the types of values, which ty often gets wrong for torch."""
+_RULES = (
+    *("import-not-found", "missing-module-member", "missing-attribute", "unresolved-reference", "unknown-argument"),
+    *CALL_RULES,
+    *TYPED_CALL_RULES,
+)
 _OPTIONS = (
     *("--project=.", "--no-respect-ignore-files", "--output-format=gitlab", "--exit-zero", "--ignore=all"),
     *(f"--error={rule}" for rule in _RULES),

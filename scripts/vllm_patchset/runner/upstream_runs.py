@@ -3,7 +3,9 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import TypedDict
 
@@ -15,15 +17,28 @@ from vllm_patchset.upstream.source import unpack
 
 HARNESS = ""
 """In place of a file's name: the tests that a project's own copy of modelcheck lists."""
-STOCK_FILE_SECONDS, _STOCK_TEST_SECONDS = 30, 15
-_PATIENCE = 10
-"""How much longer a test may take once it is known to pass. Tracing, and a busy machine, slow it down."""
+BRIEF_SECONDS, PATIENT_SECONDS = (30, 60), (300, 150)
+"""On stock, for a file and for one test. The patched build has no limit for a file, and the longer one for a test."""
+TIMEOUT = "timeout"
+
+
+class Standing(Enum):
+    """Why a file runs. They do so in this order, and the time bound leaves out only the last kind."""
+
+    NAMED = auto()
+    OWN = auto()
+    ONE_OF_FEW = auto()
+    NEARBY = auto()
 
 
 class FileResult(TypedDict):
     outcomes: dict[str, str]
-    """"passed", "skipped" or "failed", by node id."""
+    """"passed", "skipped", "failed" or `TIMEOUT`, by node id."""
     why: dict[str, str]
+    lacks: dict[str, str]
+    """For a test that failed for want of the network, a GPU or a library, which of them."""
+    errors: dict[str, str]
+    """For one that failed on anything but an assertion, the exception."""
     seconds: float
     how: str
     """What cut the file short, if anything did."""
@@ -33,7 +48,7 @@ def tests_root(runner: Runner, build: str) -> Path:
     """The folder that holds the build's tests/, if the source has any. vllm/ stays out: it would shadow the build."""
     changes = {path: file for path, file in runner.series.tree.changes().items() if path.startswith("tests/")}
     has_own = build == PATCHED and changes
-    root = runner.scratch / ("upstream-patched" if has_own else "upstream")
+    root = (runner.state or runner.scratch) / ("upstream-patched" if has_own else "upstream")
     if not root.exists():
         root.mkdir()
         unpack(runner.series.upstream, "tests", root)
@@ -45,8 +60,18 @@ def tests_root(runner: Runner, build: str) -> Path:
     return root
 
 
+def _note(result: FileResult, event: UpstreamEvent) -> None:
+    if result["outcomes"].get(event.test) != TIMEOUT:  # Its teardown may fail too, for that very reason.
+        result["outcomes"][event.test] = event.outcome
+    for texts, text in ((result["why"], event.why), (result["lacks"], event.lacks), (result["errors"], event.error)):
+        texts |= {event.test: text} if text else {}
+
+
 def _read(runner: Runner, build: str, out: Path) -> dict[str, FileResult] | None:
-    results = defaultdict[str, FileResult](lambda: FileResult(outcomes={}, why={}, seconds=0, how=""))
+    results = defaultdict[str, FileResult](
+        lambda: FileResult(outcomes={}, why={}, lacks={}, errors={}, seconds=0, how="")
+    )
+    unfinished: dict[str, str] = {}
     for event in (runner.read(UpstreamEvent, line) for line in out.read_text().splitlines()):
         if event.kind == "conftest" and build == STOCK:
             pin = runner.series.pin
@@ -57,11 +82,16 @@ def _read(runner: Runner, build: str, out: Path) -> dict[str, FileResult] | None
             )
         if event.kind == "finished":
             return dict(results)
-        if event.kind == "test":
-            results[event.file]["outcomes"][event.test] = event.outcome
-            results[event.file]["why"] |= {event.test: event.why} if event.why else {}
-        elif event.kind == "file":
-            results[event.file].update({"seconds": event.seconds, "how": event.why})
+        if event.kind == "start":
+            unfinished[event.file] = event.test
+        elif event.kind == "test":
+            unfinished.pop(event.file, None)
+            _note(results[event.file], event)
+        elif event.kind in ("cut", "file"):
+            result = results[event.file]
+            result.update({"seconds": event.seconds, "how": result["how"] or event.why})
+            if test := unfinished.pop(event.file, None):
+                _note(result, replace(event, test=test))
     return None
 
 
@@ -70,20 +100,23 @@ def run_files(
     title: str,
     build: str,
     files: Mapping[str, list[str] | None],
+    standings: Mapping[str, Standing] | None = None,
     seconds: float = math.inf,
-    unbounded: Collection[str] | None = None,
 ) -> dict[str, FileResult]:
-    """Run the tests named for each file, or all of it.
+    """Run the tests named for each file, or all of it. With `standings`, the time is bounded by `seconds`.
 
-    Only the files in `unbounded`, by default all, are started once the others have taken `seconds` together.
+    Each run is a first start, so that what fails on every first start fails every time.
     """
-    root, unbounded = tests_root(runner, build), files.keys() if unbounded is None else unbounded
-    job, out = runner.scratch / "upstream-job.json", runner.scratch / "upstream.jsonl"
+    runner = runner.as_on_first_start()
+    root, job, out = tests_root(runner, build), runner.scratch / "upstream-job.json", runner.scratch / "upstream.jsonl"
     out.write_text("")
 
     def described(name: str) -> UpstreamFile:
-        times = _PATIENCE if name in unbounded else 1
-        return UpstreamFile(files[name], name not in unbounded, times * STOCK_FILE_SECONDS, times * _STOCK_TEST_SECONDS)
+        if standings is None:
+            return UpstreamFile(files[name], False, math.inf, PATIENT_SECONDS[1])
+        standing = standings[name]
+        limits = PATIENT_SECONDS if standing in (Standing.NAMED, Standing.OWN) else BRIEF_SECONDS
+        return UpstreamFile(files[name], standing is Standing.NEARBY, *limits, standing is not Standing.NAMED)
 
     job.write_text(dumps(UpstreamJob(str(root), str(out), {name: described(name) for name in files}, seconds)))
     command = [
@@ -102,11 +135,7 @@ def run_files(
         *(("--tb=native",) if build == STOCK else ()),
         *(("-p", "modelcheck.upstream", f"--upstream={root}") if runner.engine.runs else ()),
     ]
-    # What the user has downloaded must not decide which tests pass, and the tests must not write there.
-    home = runner.scratch / build / "home"
-    homeless = runner.with_variables({"HOME": str(home), "XDG_CACHE_HOME": str(home), "HF_HOME": str(home / "hub")})
-    home.mkdir(exist_ok=True)
-    run = homeless.run(title, "upstream", {build: command})[build]
+    run = runner.run(title, "upstream", {build: command})[build]
     if (results := _read(runner, build, out)) is None:
         raise CheckFailed(f"{title}: pytest did not finish.{runner.adapter_advice(build)}\n{run.tail()}")
     return results

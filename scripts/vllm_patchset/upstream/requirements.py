@@ -18,6 +18,7 @@ from vllm_patchset.system.storage import write_whole
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.source import unpack, upstream_repository
 
+_NAME = re.compile(r"(?m)^[A-Za-z0-9][\w.-]*")
 _DEVICE_BUILD = re.compile(r"(?m)^([\w.-]+)==([^\s+]+\+(?:cpu|cu\d|rocm|xpu)\S*)([^\\\n]*)")
 
 
@@ -78,6 +79,13 @@ def locked_torch(pin: Pin) -> set[str]:
     """The versions of torch that the pin's budgets and proofs were made for."""
     path = pin.folder / "requirements.txt"
     return set(re.findall(r"(?m)^torch==([\d.]+)", read_text(path))) if path.exists() else set()
+
+
+def only_for_tests(pin: Pin) -> tuple[str, ...]:
+    """The distributions that the checks have, and that the delivered requirements leave out."""
+    locked = read_lock(pin) if (pin.folder / "requirements.txt").exists() else ""
+    every, delivered = ({*map(canonicalize_name, _NAME.findall(text))} for text in (locked, for_production(locked)))
+    return tuple(sorted(every - delivered))
 
 
 def for_production(locked: str) -> str:

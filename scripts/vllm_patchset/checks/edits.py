@@ -1,0 +1,51 @@
+"""What the series does to one function: the lines that it edits, and a digest to which a reason can be tied."""
+
+import ast
+import difflib
+import hashlib
+from dataclasses import dataclass
+
+from vllm_patchset.checks.footprint import ChangedFunction, definitions
+from vllm_patchset.checks.interfaces import tree_of
+from vllm_patchset.series.replay import Replay
+from vllm_patchset.system.tree import File
+
+
+@dataclass(frozen=True)
+class Edit:
+    lines: frozenset[int]
+    """Those that are added, and one beside each place where lines are only removed."""
+    code: str
+    """It ignores upstream's other lines, so that it survives a rebase, and also docstrings and lines of comment."""
+
+
+def _code_lines(file: File | None, name: str) -> dict[int, bytes]:
+    source = file.data if file else b""
+    lines, numbers = source.splitlines(), set[int]()
+    for node in (node for each, node in definitions(tree_of(source)) if each == name):
+        numbers.update(range(min(each.lineno for each in (node, *node.decorator_list)), (node.end_lineno or 0) + 1))
+        if ast.get_docstring(node) is not None and (docstring := node.body[0]).lineno > node.lineno:
+            numbers.difference_update(range(docstring.lineno, (docstring.end_lineno or 0) + 1))
+    return {number: lines[number - 1] for number in sorted(numbers) if lines[number - 1].strip()[:1] not in b"#"}
+
+
+def _indentation(line: bytes) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def edit_of(function: ChangedFunction, series: Replay) -> Edit:
+    tree = series.tree
+    before, after = (
+        _code_lines(file, function.name) for file in (tree.original(function.file), tree.get(function.file))
+    )
+    old, new, numbers = list(before.values()), list(after.values()), list(after)
+    edited, digest = set[int](), hashlib.sha256()
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if tag == "equal":
+            continue
+        edited.update(numbers[first:last])
+        if tag == "delete":
+            beside = (at for at in (first, first - 1) if 0 <= at < len(new))
+            edited.update([numbers[at] for at in beside if _indentation(new[at]) == _indentation(old[start])][:1])
+        digest.update(repr((old[start:end], new[first:last])).encode())
+    return Edit(frozenset(edited), digest.hexdigest()[:8])
