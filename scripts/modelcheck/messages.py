@@ -335,8 +335,8 @@ class Imported:
 
 @dataclass(frozen=True)
 class ParsedFiles:
-    errors: dict[str, str]
-    """By file."""
+    errors: dict[str, str | None]
+    """By file: empty if it parses, and None if there is no parser for it."""
 
 
 # `modelcheck.probes.tracer`

@@ -102,15 +102,18 @@ def test_a_patch_may_change_a_test_with_the_behaviour(zoo):
 
 
 def test_a_test_that_the_series_adds_must_pass(zoo):
-    project = zoo({"tests/test_served.py": "def serve(): raise OSError('no server')\ndef test_old(): serve()\n"})
+    served = "def serve(): raise OSError('no server')\ndef test_old(): serve()\n"
+    project = zoo({"tests/test_served.py": served, "tests/test_cut.py": "import os\ndef test_a(): os._exit(1)\n"})
     project.edit("def test_skips", "def test_total(): assert 1 == 2\n\n\ndef test_skips", path="tests/test_tower.py")
     project.edit("from vllm.tower import total\n", path="tests/test_uncollected.py")
     project.edit("import os\ndef test_crash(): os._exit(3)\n", path="tests/test_crash.py")
     project.edit("def test_old", "def test_as_on_stock(): serve()\ndef test_old", path="tests/test_served.py")
     project.edit("import socket\ndef test_it(): socket.getaddrinfo('hub.invalid', 1)\n", path="tests/test_hub.py")
+    project.edit("_exit(1)\n", "_exit(1)\ndef test_b(): assert False\n", path="tests/test_cut.py")
     error = project.run("release", code=1).err.partition("The series adds these tests, and they fail")[2]
     assert sorted(line.strip() for line in error.splitlines() if line.startswith("  tests/")) == [
         "tests/test_crash.py::test_crash",
+        "tests/test_cut.py::test_b",
         "tests/test_tower.py::test_total",
         "tests/test_uncollected.py",
     ]

@@ -36,9 +36,12 @@ PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def _error(file: Path) -> str:
+def parse_error(file: Path) -> str | None:
+    """Empty if it parses, and None if this environment has no parser for it."""
     try:
         PARSERS[file.suffix](file.read_text(encoding="utf-8"))
+    except ModuleNotFoundError:
+        return None
     except Exception as error:
         line = getattr(error, "lineno", None)
         text = " ".join(f"{type(error).__name__}: {error}".split())
@@ -47,4 +50,4 @@ def _error(file: Path) -> str:
 
 
 if __name__ == "__main__":
-    print(dumps(ParsedFiles({name: error for name in sys.argv[1:] if (error := _error(Path(name)))})))
+    print(dumps(ParsedFiles({name: parse_error(Path(name)) for name in sys.argv[1:]})))

@@ -1,10 +1,10 @@
 """The data files that the series changes still parse."""
 
 import subprocess
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from modelcheck.messages import ParsedFiles
-from modelcheck.probes.data_files import PARSERS
+from modelcheck.probes.data_files import PARSERS, parse_error
 from vllm_patchset.checks.footprint import Footprint
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.system.errors import MachineError
@@ -18,7 +18,10 @@ def _errors(runner: Runner, build: str, paths: list[str]) -> dict[str, str]:
     done = subprocess.run(command, cwd=runner.working_folder(build), env=runner.variables(build), capture_output=True)
     if done.returncode:
         raise MachineError(f"The data files could not be parsed: {done.stderr.decode(errors='replace').strip()}")
-    return {files[file]: error for file, error in runner.read(ParsedFiles, done.stdout).errors.items()}
+    found = runner.read(ParsedFiles, done.stdout).errors
+    # Where the pin's environment lacks a parser, the tool's own may have it.
+    errors = {files[file]: parse_error(Path(file)) if error is None else error for file, error in found.items()}
+    return {path: error for path, error in errors.items() if error}
 
 
 def broken_data_files(runner: Runner, touched: Footprint) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Upstream's tests follow the patch: of those near the series, none that passes on stock may fail patched."""
 
-import re
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from modelcheck.names import is_under
 from vllm_patchset.checks.culprits import Culprits, named_in
-from vllm_patchset.checks.footprint import Footprint
+from vllm_patchset.checks.footprint import Footprint, definitions
+from vllm_patchset.checks.interfaces import tree_of
 from vllm_patchset.checks.nearby_tests import is_test_file, standings
 from vllm_patchset.checks.source_index import SourceIndex
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
@@ -140,13 +140,18 @@ def _require_chance(runner: Runner, index: SourceIndex, suspects: Mapping[str, s
         raise _failure(runner, title, near, broken, patched)
 
 
+def _new_functions(file: str, index: SourceIndex) -> list[str]:
+    """As node ids."""
+    old, new = ({name for name, _ in definitions(tree_of(each[file]))} for each in (index.stock, index.sources))
+    return [f"{file}::{name.replace('.', '::')}" for name in sorted(new - old)]
+
+
 def _is_added(test: str, index: SourceIndex, stock: FileResult | None) -> bool:
     """A file that stock did not get through shows only by its source which tests it has."""
     if stock is None:
         return True
     if stock["how"] or _file(test) in stock["outcomes"]:
-        function = re.escape(test.partition("[")[0].rpartition("::")[2])
-        return "::" in test and not re.search(rf"\bdef {function}\b".encode(), index.stock[_file(test)])
+        return any(is_under(test, function) for function in _new_functions(_file(test), index))
     return test not in stock["outcomes"]
 
 
@@ -210,7 +215,10 @@ def run_upstream_tests(
 
     passing, timed_out = _with_outcome(stock, "passed"), _with_outcome(stock, TIMEOUT)
     wanted = {test: name for test, name in _with_outcome(stock, "passed", TIMEOUT).items() if _is_there(name, index)}
-    files = {**_grouped(wanted), **dict.fromkeys(edited)}
+    files: dict[str, list[str] | None] = {**_grouped(wanted)}
+    for name in edited:  # All of a file that stock did not get through might take hours.
+        is_long = name in stock and stock[name]["how"]
+        files[name] = [*(files.get(name) or ()), *_new_functions(name, index)] if is_long else None
     patched = run_files(runner, "Running them on the patched vLLM", PATCHED, files) if files else {}
     passed, failed = _with_outcome(patched, "passed"), _with_outcome(patched, "failed")
     lost = {test: name for test, name in passing.items() if test not in passed}
