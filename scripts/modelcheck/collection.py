@@ -10,7 +10,7 @@ from modelcheck.releases import is_among, release_in, stated
 
 
 def releases_of(test_file: Path) -> str:
-    """What the file states in `RELEASES`. Those that `init` once copied state nothing, and go by their folder."""
+    """What the file states in `RELEASES`. One that states nothing goes by its folder."""
     if (releases := stated(test_file, "RELEASES")) is not None:
         return releases
     if (folder := test_file.parent.name) == "v0_11":

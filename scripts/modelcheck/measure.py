@@ -16,7 +16,7 @@ from modelcheck.family_runs import prepare, run_by_family
 from modelcheck.messages import Measured
 from modelcheck.names import matches
 from modelcheck.protocol import dumps, loads
-from modelcheck.scenarios import Scenario, bundled_names, runnable_scenarios
+from modelcheck.scenarios import Scenario, runnable_scenarios
 from modelcheck.settings import SETTINGS
 
 
@@ -43,7 +43,6 @@ def main(out: Path, media: list[str]) -> None:
         failures=failures,
         known=tuple(scenario.name for scenario in chosen),
         left_out=tuple(scenario.name for scenario in runnable_scenarios() if scenario not in chosen),
-        opt_in=bundled_names(),
     )
     out.write_text(dumps(whole))
 

@@ -66,12 +66,24 @@ class Measured:
     """By scenario, then by "own" or "other_media"."""
     failures: dict[str, str] = field(default_factory=dict)
     """By family, why it did not get through its scenarios."""
-    known: tuple[str, ...] | None = None
+    known: tuple[str, ...] = ()
     """All the pin's scenarios, whether or not this run measured them."""
-    left_out: tuple[str, ...] | None = None
-    """Those that this release could run, and that the pin does not choose. A copy from `init` lets it choose none."""
-    opt_in: tuple[str, ...] = ()
-    """Those that the project may never have seen, since a newer tool brings them. Its own are not among them."""
+    left_out: tuple[str, ...] = ()
+    """Those that this release could run, and that the pin does not choose."""
+
+
+# `modelcheck.networks`
+
+
+@dataclass(frozen=True)
+class Network:
+    modules: tuple[str, ...]
+    scenarios: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Networks:
+    families: dict[str, Network]
 
 
 # `modelcheck.examine`

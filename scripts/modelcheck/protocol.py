@@ -49,12 +49,12 @@ def dumps(message: Any) -> str:
 
 
 def loads(kind: type[Message], text: str | bytes) -> Message:
-    """Every field is checked. The copies of `modelcheck` that `init` once made speak protocol 1 without saying so."""
+    """Every field is checked."""
     try:
         value = json.loads(text)
     except ValueError as error:
         raise ProtocolError(f"{kind.__name__} is not JSON: {error}") from None
-    if isinstance(value, dict) and (found := value.get("protocol", 1)) != PROTOCOL:
+    if isinstance(value, dict) and (found := value.get("protocol")) != PROTOCOL:
         raise ProtocolError(f"{kind.__name__} is in protocol {found}, and this side reads {PROTOCOL}")
     message: Message = _typed(kind, value, kind.__name__)
     return message

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from modelcheck.definitions import BadDefinition, files_in
+from modelcheck.definitions import BUNDLED, BadDefinition, files_in
 
 
 def installed_version() -> Version:
@@ -60,32 +60,33 @@ class AdapterChoice:
     is_projects: bool = False
 
 
+def _served_by(source: Path) -> str:
+    if (releases := stated(source, "SERVES")) is None:
+        raise BadDefinition(f'{source} must state its releases, as in SERVES = ">=0.36,<0.37".')
+    return releases
+
+
 def _projects_adapter(project: str | Path | None, version: Version) -> AdapterChoice | None:
     serving = {}
     for name, source in files_in(project, "adapters").items():
-        if (releases := stated(source, "SERVES")) is None:
-            raise BadDefinition(f'{source} must state its releases, as in SERVES = ">=0.36,<0.37".')
-        if is_among(releases, version):
+        if is_among(releases := _served_by(source), version):
             serving[name] = AdapterChoice(f"the project's adapter {name} serves vLLM {releases}", name, True)
     if len(serving) > 1:
         raise BadDefinition(f"The adapters {' and '.join(serving)} in {project} both serve vLLM {version}.")
     return next(iter(serving.values()), None)
 
 
-def choose_adapter(project: str | Path | None, harness: Path, version: Version) -> AdapterChoice:
-    """One of the project's that serves `version`, else one of those in the package `harness`."""
+def choose_adapter(project: str | Path | None, version: Version) -> AdapterChoice:
+    """One of the project's that serves `version`, else one of those that come with the tool."""
     if own := _projects_adapter(project, version):
         return own
-    sources = files_in(harness, "adapters")
+    sources = files_in(BUNDLED, "adapters")
     by_release = {release: name for name in sources if (release := release_in(name))}
     served = []
     for release, name in sorted(by_release.items(), reverse=True):
-        releases = stated(sources[name], "SERVES")
-        if releases is not None and is_among(releases, version):
+        if is_among(releases := _served_by(sources[name]), version):
             return AdapterChoice(f"the adapter {name} serves vLLM {releases}", name)
-        if releases is None and version >= release:  # As in the copies that `init` once made.
-            return AdapterChoice(f"the adapter {name} states no releases in SERVES, so it is tried on this one", name)
         if release == max(by_release) and version > release:
             return AdapterChoice(f"the newest adapter, {name}, serves vLLM {releases} and is tried on later ones", name)
-        served.append(f"{name} serves {releases or f'>={release}'}")
+        served.append(f"{name} serves {releases}")
     return AdapterChoice(f"no adapter serves vLLM {version} ({'; '.join(reversed(served))})")

@@ -3,7 +3,6 @@
 `SCENARIOS` holds those of the pin, and is gathered when it is first asked for.
 """
 
-import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -80,25 +79,20 @@ def _defined_in(module: ModuleType) -> Sequence[Scenario]:
     return found
 
 
-def _defined() -> list[tuple[Scenario, bool]]:
-    """Each with whether it comes with the tool. A project's own keeps its name when a newer tool brings the same."""
+def _defined() -> list[Scenario]:
+    """A project's own keeps its name when a newer tool brings the same."""
     found = [
         (each, module.__name__.startswith(f"{__package__}.")) for module in _modules() for each in _defined_in(module)
     ]
     own = {each.name for each, is_bundled in found if not is_bundled}
-    return [(each, is_bundled) for each, is_bundled in found if not (is_bundled and each.name in own)]
-
-
-@functools.cache
-def bundled_names() -> tuple[str, ...]:
-    return tuple(each.name for each, is_bundled in _defined() if is_bundled)
+    return [each for each, is_bundled in found if not (is_bundled and each.name in own)]
 
 
 def runnable_scenarios() -> tuple[Scenario, ...]:
     """All that this release of vLLM can run, whatever the pin chooses."""
     found = tuple(
         each
-        for each, _ in _defined()
+        for each in _defined()
         if is_among(each.releases) and is_among(family(each.setup.model).releases) and chosen_adapter().runs(each.setup)
     )
     if repeated := [name for name, count in Counter(each.name for each in found).items() if count > 1]:

@@ -1,7 +1,6 @@
 """Releases that no adapter serves, and pins without budgets."""
 
 import json
-import shutil
 import tomllib
 from dataclasses import replace
 
@@ -46,17 +45,10 @@ def test_the_releases_that_the_bundled_adapters_serve(version, reason):
     assert (support.runs, support.reason.startswith(reason)) == (reason != "no adapter", True)
 
 
-def test_an_adapter_that_states_nothing_is_tried_from_its_release_on(proven):
-    (folder := proven.root / "tests/models/modelcheck/adapters/v0_11").mkdir(parents=True)
-    (folder / "__init__.py").write_text("")
-    shutil.rmtree(proven.root / "tests/models/adapters")
-    project = Project(proven.root)
-    assert [engine_support(project, replace(project.pin(), version=each)).runs for each in ("0.10.0", "0.20.0")] == [
-        False,
-        True,
-    ]
-    (folder / "__init__.py").write_text("SERVES = 'all of them'\n")
-    assert "SERVES must be a plain string" in proven.run("syncs", code=2).err
+def test_an_adapter_must_state_its_releases_plainly(proven):
+    for text, message in {"": "must state its releases", "SERVES = 'all of them'": "must be a plain string"}.items():
+        (proven.root / "tests/models/adapters/tiny.py").write_text(text)
+        assert message in proven.run("syncs", code=2).err
 
 
 def test_without_an_adapter_the_rest_is_checked_and_the_report_says_so(zoo):
@@ -94,7 +86,7 @@ def test_without_an_adapter_the_rest_is_checked_and_the_report_says_so(zoo):
 
 
 def test_an_adapter_that_does_not_start_is_a_failure_until_the_pin_says_otherwise(locked):
-    (locked.root / "tests/models/modelcheck/counting.py").write_text("import a_gpu_driver")
+    (locked.harness / "counting.py").write_text("import a_gpu_driver")
     assert "engine = false" in locked.run("release", code=1).err
     with (locked.folder / "pin.toml").open("a") as pin:
         pin.write("[checks]\nengine = false\n")

@@ -22,7 +22,7 @@ from vllm_patchset.runner.pytest_runs import PytestRun
 from vllm_patchset.series.budgets import Budgets, load_budgets
 from vllm_patchset.system.errors import BadInput
 
-BUDGETS = '[[site]]\nfile = "vllm/r.py"\nfunction = "read"\nreason = "Tokens."\nmax = { one = 2 }\n'
+BUDGETS = 'scenarios = []\n[[site]]\nfile = "vllm/r.py"\nfunction = "read"\nreason = "Tokens."\nmax = { one = 2 }\n'
 READ, OTHER = Site("vllm/r.py", 10, "read", "wait", 2), Site("vllm/m.py", 7, "forward", "item", 1)
 WAIT = Site("vllm/w.py", 3, "tokens", "wait", 2)
 
@@ -60,28 +60,33 @@ def test_a_budget_holds_for_its_own_scenario_alone(tmp_path):
 
 
 MOVED = Site("vllm/r.py", 11, "read", "item", 1)
-FIRST = "gemma3-1-image"  # A file without a list of scenarios holds it.
 
 
 @pytest.mark.parametrize(
-    ("listed", "name", "patched", "passes"),
+    ("name", "patched", "passes"),
     [
-        ("", FIRST, Count((), (WAIT,)), True),
-        ("", FIRST, Count((), (WAIT, WAIT)), False),
-        ("", FIRST, Count((OTHER,), (WAIT,)), False),
-        ("", "own", Count((OTHER,), (WAIT,)), False),
-        ("", "two", Count((OTHER,), (WAIT,)), True),
-        ("", "two", Count((OTHER, OTHER), (WAIT,)), False),
-        ("", "two", Count((MOVED,), (WAIT,)), True),
-        ("", "two", Count((OTHER, MOVED), (WAIT,)), False),
-        ('scenarios = ["two"]\n', "two", Count((OTHER,), (WAIT,)), False),
-        ("scenarios = []\n", FIRST, Count((OTHER,), (WAIT,)), True),
+        ("held", Count((), (WAIT,)), True),
+        ("held", Count((), (WAIT, WAIT)), False),
+        ("held", Count((OTHER,), (WAIT,)), False),
+        ("two", Count((OTHER,), (WAIT,)), True),
+        ("two", Count((OTHER, OTHER), (WAIT,)), False),
+        ("two", Count((MOVED,), (WAIT,)), True),
+        ("two", Count((OTHER, MOVED), (WAIT,)), False),
     ],
 )
-def test_a_scenario_without_a_line_of_its_own(tmp_path, listed, name, patched, passes):
-    (tmp_path / "budgets.toml").write_text(listed + BUDGETS)
-    scenario = Scenario(name, Count((OTHER,), (WAIT,)), patched, is_opt_in=name != "own")
+def test_a_scenario_without_a_line_of_its_own(tmp_path, name, patched, passes):
+    (tmp_path / "budgets.toml").write_text(BUDGETS.replace("[]", '["held"]', 1))
+    scenario = Scenario(name, Count((OTHER,), (WAIT,)), patched)
     assert (check_budgets([scenario], load_budgets(tmp_path), [name]) == []) == passes
+
+
+@pytest.mark.parametrize(("sites", "passes"), [((OTHER,), True), ((), True), ((OTHER, OTHER), False)])
+def test_without_a_patch_that_the_budgets_count_on_stocks_syncs_are_allowed_and_no_more(tmp_path, sites, passes):
+    (tmp_path / "budgets.toml").write_text('patches = ["a.patch"]\n' + BUDGETS)
+    scenarios, budgets = [Scenario("one", Count((OTHER,)), Count(sites))], load_budgets(tmp_path)
+    for present, left_out in (([], []), (["a.patch"], ["mine.patch"])):
+        assert (check_budgets(scenarios, budgets.for_series(present, left_out)) == []) == passes
+    assert check_budgets(scenarios, budgets.for_series(["a.patch"], []))
 
 
 counts = st.lists(st.sampled_from([OTHER, MOVED, Site('a "b".py', 1, "é", "item", 3)])).map(
@@ -93,7 +98,7 @@ counts = st.lists(st.sampled_from([OTHER, MOVED, Site('a "b".py', 1, "é", "item
 def test_written_budgets_are_met_exactly(tmp_path, sides):
     scenarios = [Scenario(name, *both) for name, both in sides.items()]
     write_budgets(tmp_path, scenarios)  # Over the last example's file.
-    budgets = load_budgets(tmp_path, require_reasons=False)
+    budgets = load_budgets(tmp_path, is_finished=False)
     assert check_budgets(scenarios, budgets) == []
     for each in scenarios:
         assert check_budgets(

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -138,7 +137,7 @@ def test_the_bundled_guards_state_their_releases_and_go_on_after_them(tmp_path):
     later = {file for file in files if is_among(releases_of(file), Version("0.37.0"))}
     twins = Project.bundled().model_tests / "v0_35/test_host_pixels.py"  # Later series have no twin processors.
     assert later == {file for file in files if file.parent.name != "v0_11"} - {twins}
-    for folder, releases in {"v0_11": "==0.11.*", "v0_35": ">=0.35", "mine": ""}.items():  # As `init` once left them.
+    for folder, releases in {"v0_11": "==0.11.*", "v0_35": ">=0.35", "mine": ""}.items():
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "test_old.py").write_text("")
         assert releases_of(tmp_path / folder / "test_old.py") == releases
@@ -151,20 +150,17 @@ def test_outside_its_file_only_micro_benchmarks_name_a_family():
     assert [file.name for file in sources if literals.search(file.read_text())] == []
 
 
-def test_the_owner_of_a_copy_is_told_how_to_drop_it(locked):
-    advice = "git rm -r tests/models/modelcheck"
-    assert advice in locked.run("lint").out
-    assert advice in locked.run("syncs").err
-    own, bundled = (root.resolve() / "tests/models" for root in (locked.root, Project.bundled().root))
-    assert Project(locked.root).test_folders == [own]
-    shutil.rmtree(own / "modelcheck")
-    (own / "modelcheck/__pycache__").mkdir(parents=True)  # What `git rm` leaves.
-    assert advice not in locked.run("lint").out
-    assert Project(locked.root).test_folders == [own, bundled]
+def test_the_owner_of_a_copy_is_told_to_update(locked):
+    (copy := locked.root / "tests/models/modelcheck/__pycache__").mkdir(parents=True)
+    copy.with_name("__init__.py").touch()
+    for said in (locked.run("lint", code=1).out, locked.run("syncs", code=2).err, locked.run("release", code=2).err):
+        assert "Run `vllm-patchset update`" in said
+    copy.with_name("__init__.py").unlink()  # What `git rm` leaves does not count.
+    locked.run("lint")
 
 
 def test_a_projects_scenario_keeps_its_name_when_the_tool_brings_the_same(locked):
-    (locked.root / "tests/models/modelcheck/families/bundled.py").write_text(
+    (locked.harness / "families/bundled.py").write_text(
         (locked.root / "tests/models/families/tiny.py").read_text().replace('name = "tiny"', 'name = "bundled"')
     )
     assert counted(locked)[0] == ["only"]

@@ -47,22 +47,20 @@ def test_a_message_reads_back_and_damage_is_a_protocol_error(kind, data):
             assert name in str(error)  # noqa: PT017
 
 
-ABOUT = '"device": "simulated", "torch": "none", "covers": "", "stand_ins": []'
+ABOUT = '"protocol": 1, "device": "simulated", "torch": "none", "covers": "", "stand_ins": []'
 
 
 @pytest.mark.parametrize(
     ("sent", "message"),
     [
-        (f'{{"protocol": 2, {ABOUT}}}', "Measured is in protocol 2, and this side reads 1"),
+        (f'{{{ABOUT}, "protocol": 2}}', "Measured is in protocol 2, and this side reads 1"),
         (f'{{{ABOUT}, "counts": {{"only": {{}}}}}}', "Measured.counts['only'] has no `sites`"),
         (f'{{{ABOUT}, "counts": []}}', "Measured.counts should be a dict"),
         ("{", "Measured is not JSON"),
-        (f"{{{ABOUT}}}", "the pin's choice of them, need the tool's modelcheck"),
     ],
 )
 def test_a_harness_that_says_something_else_gets_a_message(locked, sent, message):
-    (locked.root / "tests/models/modelcheck/measure.py").write_text(
-        f"import sys; open(sys.argv[1], 'w').write({sent!r})"
-    )
+    (locked.harness / "measure.py").unlink()  # It is a link to the real one.
+    (locked.harness / "measure.py").write_text(f"import sys; open(sys.argv[1], 'w').write({sent!r})")
     error = locked.run("syncs", code=2).err.rpartition("error: ")[2]
-    assert (message in error, "git rm -r" in error) == (True, True)
+    assert (message in error, "Install the tool again" in error) == (True, True)

@@ -83,3 +83,16 @@ def test_progress_shows_the_count_and_failures_whole_paths(tmp_path):
     )
     assert latest_count(log) == "test 3 of 9: test_a"
     assert "  | /a/mine/test_a.py:3" in log_tail(log, tmp_path / "/a/b/c")
+
+
+def test_a_patch_to_one_model_runs_that_models_family_from_its_first_use(locked, monkeypatch):
+    locked.add("tower.patch", diff("vllm/models/tower.py", None, b"X = 1\n"))
+    locked.add("first.patch", diff("vllm/models/first.py", None, b"from vllm.models.tower import X\n"))
+    locked.add("second.patch", diff("vllm/models/second.py", None, b"Y = 1\n"))
+    ran = {name: locked.run("test", "--patch", name).out for name in ("tower", "second")}
+    assert [("1 scenarios" in out, "tiny takes each kind" in out) for out in ran.values()] == [
+        (True, False),
+        (False, True),
+    ]
+    monkeypatch.setenv("FAULT", "1")
+    assert "tiny-1-image: TypeError: broken" in locked.run("test", "--patch", "second", code=1).err

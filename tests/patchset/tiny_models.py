@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from fake_vllm import wheel
+from modelcheck.definitions import BUNDLED
 
 
 @functools.cache
@@ -21,7 +22,14 @@ def _repacked(name, shared):
 
 
 def equip(bench):
-    shutil.copytree(Path(__file__).with_name("fakes"), bench.root / "tests/models")
+    """The project gets the tiny family, its adapter and its tests, and the tool a `modelcheck` with the stand-ins."""
+    fakes, harness = Path(__file__).with_name("fakes"), bench.root.with_name("tool") / "modelcheck"
+    shutil.copytree(fakes, bench.root / "tests/models", ignore=shutil.ignore_patterns("modelcheck"))
+    bench.harness = shutil.copytree(fakes / "modelcheck", harness, ignore=shutil.ignore_patterns("__pycache__"))
+    faked = {path.stem for path in harness.iterdir()}
+    for path in BUNDLED.iterdir():
+        if path.stem not in {*faked, "__pycache__"}:
+            (harness / path.name).symlink_to(path)
 
 
 def add_test_tools(index, shared):

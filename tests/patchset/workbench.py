@@ -14,6 +14,7 @@ from unittest import mock
 
 from installer.sources import WheelFile
 
+import faked_tool
 from fake_vllm import MODEL
 from vllm_patchset import cli
 
@@ -83,10 +84,13 @@ class Workbench:
         self.root = root
         self.folder = root / "patches" / version
         self.checkout = root / ".work" / version
+        self.harness = None
+        """A folder that takes the place of the tool's `modelcheck`."""
 
     def run(self, *args, code=0):
         out, err = io.StringIO(), io.StringIO()
         with (
+            faked_tool.installed_with(self.harness) if self.harness else contextlib.nullcontext(),
             contextlib.redirect_stdout(out),
             contextlib.redirect_stderr(err),
             mock.patch.object(sys, "argv", ["vllm-patchset", "-C", str(self.root), *map(str, args)]),
@@ -97,7 +101,8 @@ class Workbench:
 
     def spawn(self, *args, stderr=None):
         """The tool as a real process, in a group of its own."""
-        command = [sys.executable, "-m", "vllm_patchset", "-C", self.root, *args]
+        program = (faked_tool.__file__, self.harness) if self.harness else ("-m", "vllm_patchset")
+        command = [sys.executable, *program, "-C", self.root, *args]
         # A shell's background jobs ignore Ctrl-C, and pass that on.
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:

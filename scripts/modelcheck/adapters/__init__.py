@@ -40,7 +40,7 @@ def collecting_no_garbage() -> Iterator[None]:
 def chosen_adapter() -> Adapter:
     """The adapter for the vLLM on the path, which may not be activated yet."""
     go_offline()
-    choice = choose_adapter(SETTINGS.project, BUNDLED, installed_version())
+    choice = choose_adapter(SETTINGS.project, installed_version())
     if not (SETTINGS.has_engine and choice.name):
         raise NoAdapter(f"No adapter serves vLLM {installed_version()}, so its engine cannot run without a GPU.")
     root = SETTINGS.project if choice.is_projects and SETTINGS.project else BUNDLED

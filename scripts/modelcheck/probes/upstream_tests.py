@@ -129,7 +129,7 @@ def _run_file(session: pytest.Session, name: str) -> None:
     gc.enable()
     _seed()
     sys.addaudithook(_refuse_other_hosts)
-    collected = session.perform_collect([str(Path(job.root, name.removesuffix("::")))] if name else config.args)
+    collected = session.perform_collect([str(Path(job.root, name.removesuffix("::")))])
     items = [each for each in collected if isinstance(each, pytest.Item)]
     if file.tests is not None:
         names = {item: _name(item) for item in items}
@@ -171,12 +171,13 @@ def pytest_collection(session: pytest.Session) -> bool:
             if not files[name].is_bounded or spent < job.seconds:
                 yield name
 
-    def run(name: str) -> None:
-        if name or config.args:
-            _run_file(session, name)
-
     has_bound = any(file.is_bounded for file in files.values())
-    ends = in_forks(run, in_time(), SETTINGS.workers, lambda name: files[name].test_seconds + _GRACE_SECONDS)
+    ends = in_forks(
+        lambda name: _run_file(session, name),
+        in_time(),
+        SETTINGS.workers,
+        lambda name: files[name].test_seconds + _GRACE_SECONDS,
+    )
     for number, ended in enumerate(ends, 1):
         spent += ended.seconds if files[ended.name].is_charged else 0
         outcome = "timeout" if ended.is_late else "failed"

@@ -11,7 +11,6 @@ from vllm_patchset.bench.intervals import Ratio, median_ratio
 from vllm_patchset.bench.workers import Worker, in_turn, worker_pair
 from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, Runner
-from vllm_patchset.series.definitions import advice_on_copy
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.progress import step
 
@@ -156,9 +155,6 @@ def bench_host(
     runner: Runner, model: str | None, options: Mapping[str, Any], rounds: int, only: str = "", against: str = PATCHED
 ) -> Host:
     """Without a `model`, each of the pin's families that has a checkpoint of real size."""
-    copy = runner.project.harness_copy
-    if copy and (copy / "adapters").is_dir():
-        raise BadInput(f"`bench host` needs the tool's own modelcheck.\n{advice_on_copy(runner.project)}")
     runner, options = users_model.prepare_weightless(runner, model or EVERY_FAMILY, options)
     runner = replace(runner, device="cuda" if runner.device == "cuda" else "cpu").with_variables(_ONE_THREAD)
     with worker_pair(runner, "host", against) as workers:

@@ -16,13 +16,14 @@ from vllm_patchset.system.storage import write_whole
 _HEADER = """\
 # The syncs that each of these scenarios may still make with the patches, besides the read-back of sampled tokens.
 # A sync anywhere else fails `test`, and so does a site listed here that no longer syncs.
+# A build that lacks one of `patches` may also make stock's syncs.
 """
 _AS_ON_STOCK = "Stock vLLM makes this sync too."
 
 
-def write_budgets(folder: Path, scenarios: Sequence[Scenario]) -> list[Function]:
+def write_budgets(folder: Path, scenarios: Sequence[Scenario], patches: Sequence[str] = ()) -> list[Function]:
     """Reasons and comments are kept. Returns the functions that sync more than stock's and still need a reason."""
-    load_budgets(folder, require_reasons=False)
+    load_budgets(folder, is_finished=False)
     path = folder / BUDGETS
     document = tomlkit.parse(read_text(path) if path.exists() else _HEADER)
     limits, beyond_stock = defaultdict[Function, dict[str, int]](dict), set[Function]()
@@ -37,6 +38,7 @@ def write_budgets(folder: Path, scenarios: Sequence[Scenario]) -> list[Function]
     sites = document.pop("site", [])
     old = {Function(site["file"], site["function"]): site for site in reversed(sites)}
     document["scenarios"] = tomlkit.item([scenario.name for scenario in scenarios]).multiline(True)
+    document["patches"] = tomlkit.item(list(patches)).multiline(True)
     tables, unexplained = tomlkit.aot(), []
     for function, counts in limits.items():
         reasons = (site["reason"] for site in sites if Function(site["file"], site["function"]) == function)

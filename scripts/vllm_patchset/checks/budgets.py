@@ -19,9 +19,10 @@ def totals(sites: Iterable[Site]) -> Counter[Function]:
 def _allowed(scenario: Scenario, budgets: Budgets) -> Mapping[Function, int]:
     """The read-back of sampled tokens may always be stock's, unless the file gives it a limit."""
     stock, patched = scenario.stock, scenario.patched
-    if budgets.hold(scenario.name, scenario.is_opt_in):
-        return {**totals(stock.read_back), **budgets.limits.get(scenario.name, {})}
-    allowed = totals(stock.sites + stock.read_back)
+    limits = budgets.limits.get(scenario.name, {})
+    if budgets.hold(scenario.name):
+        return {**totals(stock.read_back), **limits}
+    allowed = totals(stock.sites + stock.read_back) | Counter(limits)
     if patched.syncs <= stock.syncs:  # A patch may have gathered several of stock's syncs in a function of its own.
         allowed |= totals(site for site in patched.sites if Function.of(site) in budgets.functions)
     return allowed
@@ -32,12 +33,13 @@ def _excess(scenario: Scenario, budgets: Budgets, exact: bool) -> Iterator[str]:
     found, listed = totals(sites), budgets.limits.get(scenario.name, {})
     for site in sites:
         if (function := Function.of(site)) not in allowed:
-            yield f"a new sync at {site}"
+            is_stocks = function in totals(scenario.stock.sites)
+            yield f"stock's sync, which has no budget, at {site}" if is_stocks else f"a new sync at {site}"
         elif found[function] > allowed[function]:
-            limit = "the budget of" if function in listed else "stock's"
+            limit = "the budget of" if listed.get(function) == allowed[function] else "stock's"
             yield f"over {limit} {allowed[function]} for its function: {site}"
     for function in listed:
-        if exact and function not in found:
+        if exact and not budgets.lacking and function not in found:
             yield f"{function.name} in {function.file} is budgeted but no longer syncs; take it out"
 
 
@@ -77,7 +79,7 @@ def check_budgets(
     `globs` are those by which `scenarios` were chosen, and `excused` names others that exist and did not run.
     """
     by_name = {scenario.name: scenario for scenario in scenarios}
-    named = sorted(name for name in {*budgets.limits, *(budgets.scenarios or ())} - {*excused} if matches(name, globs))
+    named = sorted(name for name in {*budgets.limits, *budgets.scenarios} - {*excused} if matches(name, globs))
     problems = [f"{name}: has a budget, but there is no such scenario" for name in named if name not in by_name]
     for name, scenario in by_name.items():
         problems += [f"{name}: {problem}" for problem in (*_excess(scenario, budgets, exact), *_hazards(scenario))]

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import hashlib
+import itertools
 from dataclasses import dataclass
 
 from vllm_patchset.checks.footprint import ChangedFunction, definitions
@@ -16,7 +17,14 @@ class Edit:
     lines: frozenset[int]
     """Those that are added, and one beside each place where lines are only removed."""
     code: str
-    """It ignores upstream's other lines, so that it survives a rebase, and also docstrings and lines of comment."""
+    """It ignores upstream's other lines, so that it survives a rebase, and also docstrings and lines of comment.
+
+    Where several patches change the function, it has a part for each, with `+` between them.
+    """
+
+    def is_within(self, code: str) -> bool:
+        """A reason still holds when some of the patches for which it was written are left out."""
+        return set(self.code.split("+")) <= set(code.split("+"))
 
 
 def _code_lines(file: File | None, name: str) -> dict[int, bytes]:
@@ -33,11 +41,8 @@ def _indentation(line: bytes) -> int:
     return len(line) - len(line.lstrip())
 
 
-def edit_of(function: ChangedFunction, series: Replay) -> Edit:
-    tree = series.tree
-    before, after = (
-        _code_lines(file, function.name) for file in (tree.original(function.file), tree.get(function.file))
-    )
+def _edit(name: str, old_file: File | None, new_file: File | None) -> Edit:
+    before, after = _code_lines(old_file, name), _code_lines(new_file, name)
     old, new, numbers = list(before.values()), list(after.values()), list(after)
     edited, digest = set[int](), hashlib.sha256()
     for tag, start, end, first, last in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
@@ -48,4 +53,11 @@ def edit_of(function: ChangedFunction, series: Replay) -> Edit:
             beside = (at for at in (first, first - 1) if 0 <= at < len(new))
             edited.update([numbers[at] for at in beside if _indentation(new[at]) == _indentation(old[start])][:1])
         digest.update(repr((old[start:end], new[first:last])).encode())
-    return Edit(frozenset(edited), digest.hexdigest()[:8])
+    return Edit(frozenset(edited), digest.hexdigest()[:8] if old != new else "")
+
+
+def edit_of(function: ChangedFunction, series: Replay) -> Edit:
+    files = [series.tree.original(function.file)]
+    files += [step.changes[function.file] for step in series.steps if function.file in step.changes]
+    codes = (_edit(function.name, *pair).code for pair in itertools.pairwise(files))
+    return Edit(_edit(function.name, files[0], files[-1]).lines, "+".join(filter(None, codes)))

@@ -72,7 +72,9 @@ def require_current_reasons(series: Replay, touched: Footprint, index: SourceInd
     """Raise for each reason whose `code` is not that of its function. This needs no run."""
     functions = {(each.file, each.name): each for each in touched.functions}
     tied = {reason: functions[key[:2]] for key, reason in reasons.items() if reason.code and key[:2] in functions}
-    if stale := {reason: each for reason, each in tied.items() if reason.code != edit_of(each, series).code}:
+    if stale := {
+        reason: each for reason, each in tied.items() if not edit_of(each, series).is_within(reason.code or "")
+    }:
         raise _old_reasons(stale, series, index)
 
 

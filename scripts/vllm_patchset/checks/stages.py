@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from vllm_patchset.checks.added_lines import Line, unrun_lines
 from vllm_patchset.checks.budgets import check_budgets
+from vllm_patchset.checks.families import check_as_in_the_census, reached_by
 from vllm_patchset.checks.footprint import Footprint, footprint
 from vllm_patchset.checks.loading import Loading, check_loading
 from vllm_patchset.checks.proofs import ModelTests, run_model_tests
@@ -22,8 +23,8 @@ from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.runner.trace import FileTrace, read_trace, traced
 from vllm_patchset.runner.upstream_runs import tests_root
 from vllm_patchset.series.budgets import BUDGETS, load_budgets
-from vllm_patchset.series.definitions import require_known_families
-from vllm_patchset.series.folder import read_series
+from vllm_patchset.series.choice import chosen_patches
+from vllm_patchset.series.definitions import require_known_families, require_no_copy
 from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.proofs import locate
@@ -46,6 +47,10 @@ class Report:
     measurements: Measurements | None = None
     budgeted: int = 0
     """How many of the scenarios the budgets hold. The others were held to stock's counts."""
+    lacking: Sequence[str] = ()
+    """The patches that the budgets count on, and that this build is without."""
+    examined: Sequence[str] = ()
+    """The families that one patch reaches, and that have no scenario."""
     models: ModelTests | None = None
     upstream: UpstreamTests | None = None
     reach: Reach | None = None
@@ -56,10 +61,11 @@ class Report:
 
 def check_files(project: Project, pin: Pin) -> None:
     """Report mistakes in the budgets, the reasons, and the names of families and proofs before minutes of work."""
+    require_no_copy(project)
     load_budgets(pin.folder)
     load_reasons(pin.folder)
     require_known_families(project, pin)
-    for patch in read_series(pin.folder):
+    for patch in chosen_patches(pin):
         for proof in patch.message.proofs:
             locate(project, patch, proof)
 
@@ -78,7 +84,8 @@ def _check_syncs(runner: Runner, report: Report, globs: Sequence[str]) -> None:
         measured, failures, lost = measure(runner, globs), [], list[str]()
     except FamiliesFailed as error:  # The other families are still judged, so that one run shows all that is wrong.
         measured, failures, lost = error.others, [str(error)], list(error.lost)
-    budgets, excused = load_budgets(pin.folder), [*measured.left_out, *lost]
+    budgets = load_budgets(pin.folder).for_series([each.name for each in report.patches], pin.left_out)
+    excused, report.lacking = [*measured.left_out, *lost], budgets.lacking
     report.is_pins_torch = not (locked := locked_torch(pin)) or measured.torch.partition("+")[0] in locked
     if problems := check_budgets(measured.scenarios, budgets, globs, exact=report.is_pins_torch, excused=excused):
         failures.append(
@@ -89,24 +96,21 @@ def _check_syncs(runner: Runner, report: Report, globs: Sequence[str]) -> None:
         )
     if failures:
         raise CheckFailed("\n".join(failures))
-    report.measurements, report.budgeted = (
-        measured,
-        sum(budgets.hold(each.name, each.is_opt_in) for each in measured.scenarios),
-    )
+    report.measurements, report.budgeted = measured, sum(budgets.hold(each.name) for each in measured.scenarios)
 
 
 def _note_scenarios(runner: Runner, touched: Footprint, traces: Mapping[str, FileTrace]) -> None:
-    """After a run of every scenario, keep which of them run each function. A harness that does not say has none."""
-    if any(trace.scenarios for trace in traces.values()):
+    """After a run of every scenario, keep which of them run each function."""
+    if runner.engine.runs:
         found = {each.key: sorted(traces[each.file].scenarios[each.first_line]) for each in touched.functions}
         runner.stock_results.put(found, "scenarios by function")
 
 
-def _scenarios_reaching(runner: Runner, touched: Footprint) -> tuple[str, ...]:
-    """Those that ran these functions in the last whole run; all, if that has not seen each of them."""
+def _scenarios_reaching(runner: Runner, touched: Footprint) -> tuple[str, ...] | None:
+    """Those that ran these functions in the last whole run, if that has seen each of them."""
     known = runner.stock_results.get("scenarios by function") or {}
     if not touched.functions or any(each.key not in known for each in touched.functions):
-        return ("*",)
+        return None
     return tuple(sorted({name for each in touched.functions for name in known[each.key]}))
 
 
@@ -136,8 +140,10 @@ def _follow_the_patches(runner: Runner, report: Report) -> None:
     simulated = replace(runner, device="simulated")
     report.loading = check_loading(simulated, touched, index)
     report.loading.require_sound(runner)
-    if runner.engine.runs and selection.patch:
-        selection = replace(selection, scenarios=selection.scenarios or _scenarios_reaching(runner, touched))
+    if runner.engine.runs and selection.patch and not selection.scenarios:
+        reached, ran = reached_by(runner, touched, index), _scenarios_reaching(runner, touched)
+        selection = replace(selection, scenarios=reached.scenarios if ran is None else ran)
+        report.examined = check_as_in_the_census(runner, reached.others) if reached.others else ()
     if runner.engine.runs and (selection.is_whole or selection.scenarios):
         _check_syncs(runner, report, selection.scenarios)
     report.models = run_model_tests(simulated, selection, is_pins_torch=report.is_pins_torch)

@@ -54,6 +54,8 @@ def _syncs(report: Report) -> list[str]:
     parts = [f"{report.budgeted} scenarios within budget"] if report.budgeted or not others else []
     if others:
         parts.append(f"{others} scenarios without a budget make no sync that stock does not")
+    if report.lacking:
+        parts.append(f"budgets.toml does not hold a build without {', '.join(_some(report.lacking, 3))}")
     if left_out := report.measurements.left_out:
         parts.append(f"the pin leaves out {len(left_out)}: {', '.join(_some(left_out, 3))}")
     return parts
@@ -114,6 +116,8 @@ def summary(report: Report, untested: Sequence[object] = ()) -> str:
         title: [f"not run: {why}"] if (why := _why_not(report, key)) else lines
         for (key, title), lines in stages.items()
     }
+    if report.examined:
+        rows["other families"] = [f"{name} takes each kind of request, with no new sync" for name in report.examined]
     if report.selection.is_whole:
         unrun = (f"{line.file}:{line.number}: {line.text}" for line in report.unrun)
         rows["added lines"] = [f"{len(report.unrun)} that no test runs", *_some(unrun)]

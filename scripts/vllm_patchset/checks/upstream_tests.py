@@ -12,7 +12,7 @@ from vllm_patchset.checks.interfaces import tree_of
 from vllm_patchset.checks.nearby_tests import is_test_file, standings
 from vllm_patchset.checks.source_index import SourceIndex
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
-from vllm_patchset.runner.upstream_runs import HARNESS, TIMEOUT, FileResult, Standing, run_files
+from vllm_patchset.runner.upstream_runs import TIMEOUT, FileResult, Standing, run_files
 from vllm_patchset.system.errors import BadInput, TestsFailed
 
 Files = Mapping[str, list[str] | None]
@@ -112,7 +112,7 @@ def _failure(
 
 
 def _is_there(name: str, index: SourceIndex) -> bool:
-    return name == HARNESS or _file(name) in index.sources
+    return _file(name) in index.sources
 
 
 def _was_removed(test: str, index: SourceIndex, patched: FileResult | None) -> bool:
@@ -207,8 +207,6 @@ def run_upstream_tests(
             f"{pin.folder / 'pin.toml'}: vLLM {pin.version} has no {absent[0]}, which `upstream_tests` names."
         )
     named = {name: tests for name, tests in named.items() if _file(name) in index.stock}
-    if runner.engine.runs and with_named and not only and runner.project.harness_copy:
-        named[HARNESS] = None
     nearby = {} if only else {name: why for name, why in standings(touched, index).items() if name in index.stock}
     stock = _on_stock(runner, named, nearby, pin.checks.upstream_seconds)
     _require_collected(runner, named, stock)
@@ -234,9 +232,9 @@ def run_upstream_tests(
         len(passing) - len(lost),
         counts["skipped"],
         counts["failed"],
-        files=tuple(dict.fromkeys(_file(name) for name in stock if name != HARNESS)),
+        files=tuple(dict.fromkeys(_file(name) for name in stock)),
         left_out=tuple(name for name in nearby if name not in stock),
-        cut_short=tuple(name or "modelcheck's list" for name, result in stock.items() if result["how"]),
+        cut_short=tuple(name for name, result in stock.items() if result["how"]),
         unsteady=tuple(suspects),
         removed=tuple(removed),
         added_failing=added_failing,

@@ -22,6 +22,7 @@ from vllm_patchset.runner.install import calibrate, runner_for
 from vllm_patchset.runner.measurements import FamiliesFailed, Measurements
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.budgets import BUDGETS, load_budgets
+from vllm_patchset.series.folder import read_names
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.pin import Pin
@@ -117,7 +118,7 @@ def syncs_command(
                 "--write-budgets needs the counts of every scenario, so it does not go with --scenario."
             )
         project.require_writable()
-        load_budgets(chosen.folder, require_reasons=False)  # A mistake in it shows before minutes of work.
+        load_budgets(chosen.folder, is_finished=False)  # A mistake in it shows before minutes of work.
 
     def show(measurements: Measurements) -> None:
         print(json.dumps(measurements.as_json(), indent=2) if as_json else sync_sites(measurements), flush=True)
@@ -131,7 +132,7 @@ def syncs_command(
         from vllm_patchset.checks.budget_writer import write_budgets  # It imports tomlkit, which is slow to load.
 
         with project.exclusively():
-            unexplained = write_budgets(chosen.folder, measurements.scenarios)
+            unexplained = write_budgets(chosen.folder, measurements.scenarios, read_names(chosen.folder))
         note(f"Wrote {chosen.folder / BUDGETS}")
         for function in unexplained:
             note(f"{function.name} in {function.file} syncs more than on stock. Fill in its `reason` before `test`.")

@@ -34,8 +34,9 @@ def release(
     require_no_fault(pin)
     series = replay(pin, index)
     check_files(project, pin)
-    with step(f"Applying {len(series.steps)} patches to vLLM {pin.version}"):
-        make_checkout(project, series, force=force)
+    if not pin.left_out:  # The checkout stands for the whole series: an export from a part would drop the rest.
+        with step(f"Applying {len(series.steps)} patches to vLLM {pin.version}"):
+            make_checkout(project, series, force=force)
     with candidate_wheel(project, series, index, run_options.source_build) as wheel:
         foreign = [official for official in officials if official != pin.wheel_for_this_machine()]
         untested = [build_wheel(series, index, wheel.parent, official) for official in foreign]

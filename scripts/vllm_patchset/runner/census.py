@@ -17,7 +17,9 @@ Rows = Mapping[str, CensusRow]
 def rows_on(runner: Runner, builds: Sequence[str], globs: Sequence[str] = ()) -> dict[str, Rows]:
     (job := runner.scratch / "census.json").write_text(dumps(CensusJob(tuple(globs))))
     files = {build: runner.scratch / f"census-{build}.json" for build in builds}
-    commands = {build: ["-m", "modelcheck.census", str(job), str(file)] for build, file in files.items()}
+    commands = {
+        build: [*runner.tracer(build), "-m", "modelcheck.census", str(job), str(file)] for build, file in files.items()
+    }
     settings = replace(runner.settings, workers=max(1, WORKERS // len(builds)))
     runs = runner.with_variables({SETTINGS_VARIABLE: dumps(settings)}).run("Taking the census", "census", commands)
     for run in runs.values():

@@ -17,7 +17,6 @@ from modelcheck.protocol import Message, ProtocolError, dumps, loads
 from modelcheck.stopwatch import Stopwatch
 from vllm_patchset.runner.engines import EngineSupport, engine_support
 from vllm_patchset.runner.stock_results import StockResults
-from vllm_patchset.series.definitions import advice_on_copy
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import Replay
 from vllm_patchset.system import cache
@@ -109,8 +108,7 @@ class Runner:
         try:
             return loads(kind, text)
         except ProtocolError as error:
-            advice = advice_on_copy(self.project) or "Install the tool again."
-            raise BadInput(f"The tool and modelcheck do not understand each other: {error}.\n{advice}") from None
+            raise BadInput(f"The tool does not understand its modelcheck: {error}. Install the tool again.") from None
 
     def adapter_advice(self, build: str) -> str:
         """A line for the message about a run that did not start."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from modelcheck.definitions import BUNDLED, BadDefinition
+from modelcheck.definitions import BadDefinition
 from modelcheck.releases import choose_adapter
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
@@ -21,10 +21,8 @@ class EngineSupport:
 def engine_support(project: Project, pin: Pin) -> EngineSupport:
     if not pin.checks.engine:
         return EngineSupport(False, "its pin.toml has `engine = false`")
-    copy = project.harness_copy
     try:
-        harness = copy if copy and (copy / "adapters").is_dir() else BUNDLED
-        choice = choose_adapter(project.model_tests, harness, Version(pin.version))
+        choice = choose_adapter(project.model_tests, Version(pin.version))
     except BadDefinition as error:
         raise BadInput(str(error)) from None
     return EngineSupport(choice.name is not None, choice.reason)

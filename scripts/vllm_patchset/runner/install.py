@@ -9,22 +9,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import synccount
-from modelcheck.definitions import BUNDLED
 from vllm_patchset.index.client import Index
 from vllm_patchset.runner import plain_tree
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner, inherited_variables
-from vllm_patchset.runner.engines import engine_support
-from vllm_patchset.runner.libraries import link_libraries
+from vllm_patchset.runner.libraries import LIBRARIES, link_libraries
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.runner.stock_results import StockResults, digest_of_folders
-from vllm_patchset.series.definitions import KINDS, advice_on_copy
+from vllm_patchset.series.definitions import KINDS, require_no_copy
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import Replay, replay
 from vllm_patchset.system import cache
 from vllm_patchset.system.errors import BadInput, MachineError
 from vllm_patchset.system.files import sha256_of
-from vllm_patchset.system.progress import note
 from vllm_patchset.upstream import environment
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.wheel.candidate import candidate_wheel, stock_folder
@@ -48,12 +44,10 @@ def _device(python: Path, wanted: str) -> str:
 
 
 @contextmanager
-def _scratch(project: Project, pin: Pin) -> Iterator[Path]:
+def _scratch(project: Project) -> Iterator[Path]:
+    require_no_copy(project)
     with cache.scratch() as scratch:
-        if advice := advice_on_copy(project):
-            note(f"warning: {advice}")
-        # A copy of modelcheck cannot do without an adapter.
-        link_libraries(scratch / "lib", project.harness_copy if engine_support(project, pin).runs else None)
+        link_libraries(scratch / "lib")
         for build in (STOCK, PATCHED):
             (scratch / build).mkdir()
         try:
@@ -70,7 +64,7 @@ def _interpreter(pin: Pin, index: Index, run_options: RunOptions) -> tuple[Path,
 def calibrate(project: Project, pin: Pin, index: Index) -> int:
     """`python -m synccount calibrate` with the pin's torch. Returns its exit code."""
     python = environment.interpreter(pin, index)
-    with _scratch(project, pin) as scratch:
+    with _scratch(project) as scratch:
         return subprocess.run([python, "-E", "-B", "-m", "synccount", "calibrate"], cwd=scratch / "lib").returncode
 
 
@@ -91,8 +85,8 @@ def _setting(runner: Runner) -> object:
     variables = {name: value for name, value in inherited_variables().items() if not _IDLE_VARIABLES.fullmatch(name)}
     processor = set(re.findall(r"(?m)^(?:model name|flags|Features)\s*:.*", Path("/proc/cpuinfo").read_text()))
     project, checks = runner.project, runner.series.pin.checks
-    own = [project.model_tests / name for name in (*KINDS, "modelcheck")]
-    code = digest_of_folders([Path(__file__).parent, Path(synccount.__file__).parent, BUNDLED, *own])
+    own = [project.model_tests / name for name in KINDS]
+    code = digest_of_folders([Path(__file__).parent, *LIBRARIES.values(), *own])
     seal = sha256_of(runner.folders[STOCK] / cache.SEAL)
     return [
         str(runner.folders[STOCK]),
@@ -116,7 +110,7 @@ def open_runner(
     """Install stock vLLM, and `wheel` if there is one."""
     python, device = _interpreter(series.pin, index, run_options)
     folders = {STOCK: stock_folder(project, series, python, index, run_options.source_build)}
-    with _scratch(project, series.pin) as scratch:
+    with _scratch(project) as scratch:
         if wheel:
             folders[PATCHED] = scratch / "installed"
             environment.install_wheel(wheel, python, folders[PATCHED], index)
@@ -145,7 +139,7 @@ def runner_for(project: Project, pin: Pin, index: Index, run_options: RunOptions
         return
     if run_options.source_build:
         raise BadInput("--source runs a tree as it is, and does not go with --from-source.")
-    with _scratch(project, pin) as scratch:
+    with _scratch(project) as scratch:
         series = plain_tree.replay_in(run_options.tree, pin, scratch / "upstream.git")
         python, device = _interpreter(pin, index, run_options)
         folders = {build: scratch / f"{build}-tree" for build in (STOCK, PATCHED)}

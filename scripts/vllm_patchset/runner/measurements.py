@@ -5,12 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from modelcheck.definitions import files_in
 from modelcheck.messages import BAD_DEFINITION, SETTINGS_VARIABLE, Count, Measured
 from modelcheck.names import matches
 from modelcheck.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, WORKERS, Runner
-from vllm_patchset.series.definitions import KINDS, advice_on_copy
 from vllm_patchset.system.errors import BadInput, CheckFailed
 
 
@@ -19,7 +17,6 @@ class Scenario:
     name: str
     stock: Count
     patched: Count
-    is_opt_in: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,15 +75,6 @@ def _run(runner: Runner, globs: Sequence[str], with_answers: bool) -> dict[str, 
     return results
 
 
-def _require_heeded(runner: Runner, measured: Measured) -> None:
-    checks, has_own = runner.series.pin.checks, any(files_in(runner.project.model_tests, kind) for kind in KINDS)
-    if measured.left_out is None and (has_own or checks.families or checks.scenarios):
-        raise BadInput(
-            "The project's own families, scenarios and adapters, and the pin's choice of them, need the tool's "
-            f"modelcheck.\n{advice_on_copy(runner.project)}"
-        )
-
-
 def _failures(runner: Runner, results: Mapping[str, Measured]) -> str:
     """A family that fails on both builds is shown for stock alone."""
     sections = []
@@ -106,8 +94,7 @@ def measure(runner: Runner, globs: Sequence[str] = (), *, with_answers: bool = T
     """Run the scenarios that match. The model tests later compare the answers that this leaves behind."""
     results, version = _run(runner, globs, with_answers), runner.series.pin.version
     stock, patched = results[STOCK], results[PATCHED]
-    _require_heeded(runner, patched)
-    known = patched.known or tuple(patched.counts)
+    known = patched.known
     for glob in globs:
         if not any(matches(name, [glob]) for name in known):
             raise BadInput(f"No scenario matches {glob!r}. Those of vLLM {version}: {', '.join(known)}.")
@@ -115,11 +102,9 @@ def measure(runner: Runner, globs: Sequence[str] = (), *, with_answers: bool = T
     counted = [name for name in patched.counts if matches(name, globs) and (name in stock.counts or not failures)]
     if unmatched := [name for name in counted if name not in stock.counts]:
         raise CheckFailed(f"The scenario {unmatched[0]} exists on the patched vLLM alone, so nothing compares with it.")
-    scenarios = tuple(
-        Scenario(name, stock.counts[name], patched.counts[name], name in patched.opt_in) for name in counted
-    )
+    scenarios = tuple(Scenario(name, stock.counts[name], patched.counts[name]) for name in counted)
     found = Measurements(
-        version, patched.device, patched.torch, patched.covers, patched.stand_ins, scenarios, patched.left_out or ()
+        version, patched.device, patched.torch, patched.covers, patched.stand_ins, scenarios, patched.left_out
     )
     if failures:
         raise FamiliesFailed(failures, found, [name for name in known if name not in counted])

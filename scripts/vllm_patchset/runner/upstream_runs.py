@@ -15,8 +15,6 @@ from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.upstream.source import unpack
 
-HARNESS = ""
-"""In place of a file's name: the tests that a project's own copy of modelcheck lists."""
 BRIEF_SECONDS, PATIENT_SECONDS = (30, 60), (300, 150)
 """On stock, for a file and for one test. The patched build has no limit for a file, and the longer one for a test."""
 TIMEOUT = "timeout"

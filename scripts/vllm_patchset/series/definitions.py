@@ -19,13 +19,7 @@ def require_known_families(project: Project, pin: Pin) -> None:
             )
 
 
-def advice_on_copy(project: Project) -> str | None:
-    """What to tell the owner of a repository that an earlier `init` made."""
-    if project.harness_copy is None:
-        return None
-    return (
-        f"{project.harness_copy} is a copy from an earlier `init`. It is used in place of the tool's own modelcheck, "
-        "so you get no newer adapter or family. Drop it with `git rm -r tests/models/modelcheck`; your tests and "
-        "proofs stay as they are. If you have added to the copy, first move each family, scenario or adapter to a file "
-        "of its own in tests/models/families/, scenarios/ or adapters/."
-    )
+def require_no_copy(project: Project) -> None:
+    """What was added to such a copy would be ignored in silence."""
+    if project.harness_copy:
+        raise BadInput(f"{project.harness_copy} is a copy from an earlier `init`. Run `vllm-patchset update`.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from vllm_patchset.index.client import Index
 from vllm_patchset.series.budgets import load_budgets
 from vllm_patchset.series.choice import unmet_prerequisites
-from vllm_patchset.series.definitions import advice_on_copy, require_known_families
+from vllm_patchset.series.definitions import require_known_families, require_no_copy
 from vllm_patchset.series.dependence import undeclared
 from vllm_patchset.series.faults import faults_in
 from vllm_patchset.series.folder import read_member, read_names, unlisted
@@ -119,8 +119,7 @@ def lint(project: Project, pin: Pin, index: Index, base: str | None = None) -> l
     problems = list(_listing(pin.folder, names))
     problems += [*_caught(lambda: load_budgets(pin.folder)), *_caught(lambda: load_reasons(pin.folder))]
     problems += _caught(lambda: require_known_families(project, pin))
-    if advice := advice_on_copy(project):
-        problems.append(Problem(advice, is_warning=True))
+    problems += _caught(lambda: require_no_copy(project))
     patches: list[Patch] = []
     for name in dict.fromkeys(names):
         problems += _caught(lambda: patches.append(read_member(pin.folder / name, patches)))  # noqa: B023

@@ -71,14 +71,14 @@ class Project:
 
     @property
     def harness_copy(self) -> Path | None:
-        """The copy of `modelcheck` that an earlier `init` made. Its modules are used in place of the tool's."""
+        """The copy of `modelcheck` that an earlier `init` made. `update` removes it."""
         copy = self.model_tests / "modelcheck"
         return copy if (copy / "__init__.py").is_file() else None
 
     @property
     def test_roots(self) -> list[Path]:
-        """Where a test's path is looked up: here, then among the bundled ones. An old copy could not run those."""
-        return [self.root] if self.harness_copy else [self.root, Project.bundled().root]
+        """Where a test's path is looked up: here, then among the bundled ones."""
+        return [self.root, Project.bundled().root]
 
     @property
     def test_folders(self) -> list[Path]:

@@ -41,3 +41,4 @@ def list_scenarios(plan: Plan, project: Project) -> None:
             if "scenarios" not in tomllib.loads(text):
                 names = [*_ON_EVERY_RELEASE, *(_ON_0_11 if Version(version) < Version("0.12") else _LATER)]
                 plan.write(path, edited(text, lambda table: table | {"scenarios": names}).encode())  # noqa: B023
+                plan.notes.append(f"{path} now lists its scenarios. `syncs --write-budgets` adds the others.")

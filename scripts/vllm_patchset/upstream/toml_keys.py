@@ -21,7 +21,7 @@ _KEYS: dict[str, dict[str, tuple[str, ...]]] = {
             *("upstream_tests", "upstream_seconds", "optional_names"),
         ),
     },
-    "budgets.toml": {_TOP: ("scenarios",), "[[site]]": ("file", "function", "reason", "max")},
+    "budgets.toml": {_TOP: ("scenarios", "patches"), "[[site]]": ("file", "function", "reason", "max")},
 }
 
 

@@ -1,9 +1,5 @@
-"""Names upstream's tests itself, as the released copies do."""
+"""Takes the real plugin's option, and needs no checkpoint."""
 
 
 def pytest_addoption(parser):
     parser.addoption("--upstream")
-
-
-def pytest_configure(config):
-    config.args = [config.getoption("--upstream")]
