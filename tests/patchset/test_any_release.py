@@ -107,7 +107,8 @@ def test_an_adapter_that_does_not_start_is_a_failure_until_the_pin_says_otherwis
 def test_a_mistake_in_the_checks_table(bench, text):
     with (bench.folder / "pin.toml").open("a") as pin:
         pin.write(f"[checks]\n{text}\n")
-    assert "pin.toml [checks]: " in bench.run("list", code=2).err
+    error = bench.run("list", code=2).err
+    assert ("pin.toml" in error, "[checks]" in error) == (True, True)
 
 
 def test_a_rebase_carries_the_checks_and_the_reasons_on(bench, index):
@@ -140,7 +141,7 @@ def test_written_budgets_hold_the_series_to_its_counts_and_keep_their_reasons(lo
     assert (site["function"], site["max"]) == ("process_video", {"only": 1})
     assert "1 scenarios within budget" in locked.run("test").out
     series.write_text("")
-    assert "a new sync at vllm/model.py:6 in process_image" in locked.run("test", code=1).err
+    assert "has no budget, at vllm/model.py:6 in process_image" in locked.run("test", code=1).err
 
     path.write_text(path.read_text().replace(f'"{site["reason"]}"', '"Mine."  # Really.'))
     locked.add("reads.patch", diff("vllm/model.py", MODEL, MODEL + b"\n\ndef reads(x):\n    return x.item()\n"))

@@ -32,7 +32,8 @@ WAIT = Site("vllm/w.py", 3, "tokens", "wait", 2)
     [
         (Count((), (READ,)), None),
         (Count((), (Site("vllm/r.py", 99, "read", "wait", 1),)), None),
-        (Count((OTHER,), (READ,)), "a new sync at vllm/m.py:7 in forward"),
+        (Count((OTHER,), (READ,)), "stock's sync, which has no budget, at vllm/m.py:7 in forward"),
+        (Count((Site("vllm/n.py", 1, "mine", "item", 1),), (READ,)), "a new sync at vllm/n.py:1 in mine"),
         (Count((Site("vllm/r.py", 11, "read", "item", 1),), (READ,)), "over the budget of 2 for its function"),
         (Count(()), "no longer syncs"),
         (Count((), (READ,), overwritten=(OTHER,)), "in flight"),

@@ -105,7 +105,7 @@ def test_a_patch_is_blamed_for_its_own_sync_unless_that_is_budgeted(proven, inde
         diff("vllm/model.py", MODEL, MODEL.replace(b"    squared =", b"    0 and x.item()\n    squared =")),
     )
     budget = '[[site]]\nfile = "vllm/model.py"\nfunction = "reads"\nreason = "Needed."\nmax = { only = 1 }\n'
-    (proven.folder / "budgets.toml").write_text(budget)
+    (proven.folder / "budgets.toml").write_text(f"scenarios = []\n{budget}")
     index.release("2.0")
     verdicts = nightly(proven, code=1)[1]
     assert (verdicts["reads"], verdicts["waits"]) == ("still needed", "broke a test")

@@ -69,7 +69,7 @@ def test_new_code_does_not_hide_under_an_old_reason(zoo):
     reasons.write_text(old)
     errors.append(project.run("release", code=1).err)
     for error in errors:
-        assert re.search(r'reach.toml:2: code = "\w{8}" for Tower.unused \(see p0.patch, p2.patch\)', error)
+        assert re.search(r'reach.toml:2: code = "\w{8}\+\w{8}" for Tower.unused \(see p0.patch, p2.patch\)', error)
 
 
 def test_a_file_that_is_not_python_is_named(zoo):
@@ -124,7 +124,7 @@ def traced_labels(folder, source):
     """Run `source` under the tracer, and list the unreached branches of its function `f`."""
     (folder / "subject.py").write_text(source)
     (folder / "trace").write_text("")
-    job = {"spans": {str(folder / "subject.py"): [[1, 1000]]}, "out": str(folder / "trace")}
+    job = {"protocol": 1, "spans": {str(folder / "subject.py"): [[1, 1000]]}, "out": str(folder / "trace")}
     (folder / "job.json").write_text(json.dumps(job))
     command = [
         os.environ.get("TRACED_PYTHON", sys.executable),

@@ -49,7 +49,7 @@ def test_each_gate_keeps_the_wheel_back(locked, old, new, proof, message):
 
 
 def test_a_dropped_patch_breaks_the_budget(locked):
-    (locked.folder / "budgets.toml").write_text("# No sync at all.\n")
+    (locked.folder / "budgets.toml").write_text('scenarios = ["only"]\npatches = ["video.patch"]\n')
     (locked.folder / "series").write_text("image.patch\n")
     assert "in process_video" in locked.run("test", code=1).err
 

@@ -60,7 +60,9 @@ def test_with_a_gpu_the_scenarios_run_on_it(proven, tree, tmp_path):
 
 def test_another_torch_changes_no_budget_and_no_proof(proven, tree):
     proven.add("area.patch", diff("vllm/model.py", MODEL, MODEL.replace(b"math.pi", b"3.1416")), proof="test_area")
-    (proven.folder / "budgets.toml").write_text('[[site]]\nfile="f"\nfunction="g"\nreason="r"\nmax={only=1}\n')
+    (proven.folder / "budgets.toml").write_text(
+        'scenarios=[]\n[[site]]\nfile="f"\nfunction="g"\nreason="r"\nmax={only=1}\n'
+    )
     options = ("test", "--source", tree, "--python", sys.executable)
     assert "no longer syncs" in proven.run(*options, code=1).err
     (proven.folder / "requirements.txt").write_text("torch==2.8.0\n")

@@ -51,7 +51,7 @@ def test_a_scenario_is_held_to_its_budget(broken):
     assert "1 scenarios within budget" in broken.run("test", "--scenario", "on*").out
     assert "stock's are cached" in broken.run("test", "--scenario", "on*").err
     (broken.folder / "series").write_text("")
-    assert "a new sync" in broken.run("test", "--scenario", "only", code=1).err
+    assert "stock's sync" in broken.run("test", "--scenario", "only", code=1).err
 
 
 def test_a_proof_that_was_edited_runs_on_stock_again(locked):

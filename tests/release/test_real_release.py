@@ -187,13 +187,15 @@ def test_a_planted_sync_stops_the_release(series_copy):
     assert not (series_copy / "dist").exists()
 
 
-def test_a_race_that_stock_does_not_have_stops_the_release(series_copy):
+def test_a_race_that_stock_does_not_have_fails_the_checks(series_copy):
     """Stock's Gemma 4 waits in its encoder, which hides FlashAttention's race. Our patch does not wait."""
     folder = series_copy / "patches/0.36.0"
     (folder / "series").write_text("encoder-host-fields.patch\ngemma4-patch-counts-from-host.patch\n")
-    pin = folder / "pin.toml"
-    pin.write_text(pin.read_text().replace("[checks]", '[checks]\nscenarios = ["gemma4-steps-flash-depth-2"]'))
+    patch = folder / "gemma4-patch-counts-from-host.patch"
+    patch.write_text(patch.read_text().replace("Requires: flash-attn-image-ranges-race\n", ""))
 
-    error = " ".join(tool(series_copy, "release", "--pin", "0.36.0", code=1).err.split())
+    assert "is a faulty revision" in tool(series_copy, "release", "--pin", "0.36.0", code=1).err
+    words = ("test", "--pin", "0.36.0", "--scenario", "gemma4-steps-flash-depth-2")
+    error = " ".join(tool(series_copy, *words, code=1).err.split())
     assert "rewritten while its copy may be in flight: vllm/v1/attention/backends/flash_attn.py" in error
     assert not (series_copy / "dist").exists()

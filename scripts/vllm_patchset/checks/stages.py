@@ -25,6 +25,7 @@ from vllm_patchset.runner.upstream_runs import tests_root
 from vllm_patchset.series.budgets import BUDGETS, load_budgets
 from vllm_patchset.series.choice import chosen_patches
 from vllm_patchset.series.definitions import require_known_families, require_no_copy
+from vllm_patchset.series.folder import unlisted
 from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.proofs import locate
@@ -84,7 +85,9 @@ def _check_syncs(runner: Runner, report: Report, globs: Sequence[str]) -> None:
         measured, failures, lost = measure(runner, globs), [], list[str]()
     except FamiliesFailed as error:  # The other families are still judged, so that one run shows all that is wrong.
         measured, failures, lost = error.others, [str(error)], list(error.lost)
-    budgets = load_budgets(pin.folder).for_series([each.name for each in report.patches], pin.left_out)
+    # A patch that still lies in the folder may have dropped out of `series` by mistake, and excuses nothing.
+    present = [*(patch.name for patch in report.patches), *(path.name for path in unlisted(pin.folder))]
+    budgets = load_budgets(pin.folder).for_series(present, pin.left_out)
     excused, report.lacking = [*measured.left_out, *lost], budgets.lacking
     report.is_pins_torch = not (locked := locked_torch(pin)) or measured.torch.partition("+")[0] in locked
     if problems := check_budgets(measured.scenarios, budgets, globs, exact=report.is_pins_torch, excused=excused):

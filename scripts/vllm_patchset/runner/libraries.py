@@ -10,6 +10,6 @@ LIBRARIES = {"synccount": Path(synccount.__file__).parent, "modelcheck": BUNDLED
 
 def link_libraries(folder: Path) -> None:
     """Put just those two in `folder`, since the tool's own site-packages would shadow the pin's."""
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, path in LIBRARIES.items():
         (folder / name).symlink_to(path)
