@@ -83,12 +83,12 @@ class Base:
         return x
 """,
     "vllm/user.py": """
-from vllm.vision import Base, Vision
+from vllm.vision import Base, Vision as Eyes
 
 
 class User(Base):
     def __init__(self):
-        self.vision = Vision()
+        self.vision = Eyes()
 
     def hook(self, x):
         return self.vision(x)

@@ -40,7 +40,7 @@ def _failure(module: str, hidden: HiddenLibraries) -> tuple[ImportFailure | None
 
 def _undelivered(imports: Sequence[str], hidden: HiddenLibraries) -> dict[str, str]:
     """`from a import b` may name a module or anything else, so each start of a dotted name is imported."""
-    found = {}
+    found = dict[str, str]()
     for dotted in imports:
         try:
             for name in itertools.accumulate(dotted.split("."), "{}.{}".format):
@@ -112,7 +112,7 @@ def main(job: ImportJob, out: Path) -> None:
 
     def together(_: str) -> None:
         start_afresh(out.parent)
-        failed, undelivered = list(fatal), {}
+        failed, undelivered = list(fatal), dict[str, ImportFailure]()
         for number, module in enumerate(modules, 1):
             print(f"module {number} of {len(modules)}: {module}", flush=True)
             latest.write_text(module)

@@ -154,11 +154,12 @@ def _module_calls(index: SourceIndex, change: _Change) -> Iterator[Missing]:
     """`self.tower(x)` after `self.tower = Tower()` reaches `Tower.forward` by way of torch."""
     overriding = {owner for owner, _ in _methods(index, index.heirs([change.owner]), change.new.name)} - {change.owner}
     classes = {change.owner, *_heirs(index, change.owner)} - overriding - {name for _, name in index.heirs(overriding)}
-    for path in index.mentioning(classes, after=r"\("):
-        made = set[tuple[str, str]]()
+    for path in index.mentioning(classes):
+        renamed = re.findall(r"\b(\w+) as (\w+)", index.sources[path].decode(errors="replace"))
+        made, names = set[tuple[str, str]](), classes | {alias for name, alias in renamed if name in classes}
         for statement in tree_of(index.sources[path]).body:
             for node in (node for node in ast.walk(statement) if isinstance(node, ast.Assign | ast.AnnAssign)):
-                if isinstance(node.value, ast.Call) and ast.unparse(node.value.func).rpartition(".")[2] in classes:
+                if isinstance(node.value, ast.Call) and ast.unparse(node.value.func).rpartition(".")[2] in names:
                     target = node.targets[0] if isinstance(node, ast.Assign) else node.target
                     made.add((statement.name if isinstance(statement, ast.ClassDef) else "", ast.unparse(target)))
         for call in _calls(index, [path]) if made else ():

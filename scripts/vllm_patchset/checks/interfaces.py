@@ -44,6 +44,14 @@ def _defined(block: Iterable[ast.AST]) -> Iterator[str]:
             yield from (each.id for each in names if isinstance(each.ctx, ast.Store))
 
 
+def _keys(node: ast.AST) -> Iterator[str]:
+    """The strings that a module's `__getattr__` may know: not those in other functions, or in a table's values."""
+    yield text_of(node)
+    if not isinstance(node, Definition | ast.ClassDef) or node.name == "__getattr__":
+        for child in filter(None, node.keys) if isinstance(node, ast.Dict) else ast.iter_child_nodes(node):
+            yield from _keys(child)
+
+
 @dataclass(frozen=True)
 class Interface:
     defined: frozenset[str]
@@ -51,7 +59,7 @@ class Interface:
     starred: tuple[str, ...]
     """The modules from which it imports `*`."""
     made_up: frozenset[str]
-    """If it has a `__getattr__`, its strings: the names that it makes up when asked are among them."""
+    """If it has a `__getattr__`, the names that it may make up when asked."""
     exported: frozenset[str]
     """Its `__all__`."""
     members: frozenset[str]
@@ -84,7 +92,7 @@ def interface(path: str, source: bytes) -> Interface:
             parameters[node.name] = repr([*map(ast.unparse, node.bases), *fields])
         elif isinstance(node, ast.Assign | ast.AnnAssign) and "__all__" in _defined([node]):
             exported.update(filter(None, map(text_of, ast.walk(node))))
-    made_up = frozenset(filter(str.isidentifier, map(text_of, ast.walk(tree)))) if "__getattr__" in defined else ()
+    made_up = frozenset(filter(str.isidentifier, _keys(tree))) if "__getattr__" in defined else ()
     return Interface(
         defined,
         frozenset(imported),
