@@ -189,8 +189,9 @@ def test_a_release_has_every_pins_files_with_their_checksums(script, tmp_path):
     assert sorted(sums) == sorted(f"{hashlib.sha256(name.encode()).hexdigest()}  {name}" for name in files)
 
 
-def test_a_released_wheel_is_built_again_and_not_stored(script, locked, tmp_path):
-    wheel, packed = locked.run("release").path, tmp_path / "packed"
+@pytest.mark.parametrize("options", [[], ["--plain-version"]])
+def test_a_released_wheel_is_built_again_and_not_stored(script, locked, tmp_path, options):
+    wheel, packed = locked.run("release", *options).path, tmp_path / "packed"
     script("pack-release", wheel.parent, packed)
     assert {path.name for path in wheel.parent.iterdir()} - {path.name for path in packed.iterdir()} == {wheel.name}
     script("rebuild-wheels", packed, cwd=locked.root)

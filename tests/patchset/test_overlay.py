@@ -208,7 +208,7 @@ def test_another_version_or_none_is_refused(site, overlay):
     for name, message in (
         ("vllm-1.1.dist-info", f"holds vllm 1.1, and this overlay is for {OFFICIAL}"),
         ("vllm-1.0+cpu.dist-info", "holds vllm 1.0+cpu"),
-        ("vllm-1.0+patchset.1.g00000000.dist-info", "with --undo first"),
+        ("vllm-1.0+patchset.1.g00000000.dist-info", "a patched wheel was installed"),
         ("other-1.0.dist-info", "No wheel of vLLM is installed"),
     ):
         info = info.rename(site / name)
@@ -249,7 +249,7 @@ def test_the_patched_wheel_needs_no_overlay_and_cannot_be_undone(built, site, ov
     shutil.rmtree(site)
     unpacked(built.wheel, site)
     assert "already holds" in overlay()
-    assert f"Install {OFFICIAL} instead" in overlay("--undo", code=1)
+    assert "Install the official vllm 1.0 instead" in overlay("--undo", code=1)
 
 
 def test_a_write_that_fails_changes_nothing(built, site):

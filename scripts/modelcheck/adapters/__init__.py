@@ -53,9 +53,9 @@ def _require_expected_build() -> None:
 
     version = importlib.metadata.version("vllm")
     expected = os.environ.get("MODELCHECK_VERSION", version)
-    # vLLM's own build adds ".cpu" or the like to the metadata alone.
+    # vLLM's own build adds ".cpu" or the like to the metadata alone, and --plain-version keeps the whole label there.
     without_target = re.sub(r"[+.][a-z]\w*$", "", version)
-    if version != expected or vllm.__version__ not in (version, without_target):
+    if version != expected or vllm.__version__ not in (version, without_target, version.partition("+")[0]):
         raise RuntimeError(f"Expected vLLM {expected}, but {vllm.__file__} says {vllm.__version__} ({version}).")
 
 

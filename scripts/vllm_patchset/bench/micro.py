@@ -15,7 +15,7 @@ from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.progress import step
 from vllm_patchset.system.tree import Tree
-from vllm_patchset.upstream.source import UPSTREAM_REF, upstream_repository
+from vllm_patchset.upstream.source import UPSTREAM_REF, source_repository
 
 _SAMPLE_SECONDS = 0.02
 _MARGIN = 0.05
@@ -79,7 +79,7 @@ def _time_case(stock: Worker, patched: Worker, number: int, about: CaseName, rou
 
 def triton_source(index: Index) -> bytes | None:
     """The file in which a later release interpolates position embeddings with a Triton kernel."""
-    upstream = upstream_repository(Project.bundled().pin("0.35.0"), index)
+    upstream = source_repository(Project.bundled().pin("0.35.0"), index)
     file = Tree(upstream, UPSTREAM_REF).get("vllm/model_executor/models/qwen3_vl.py")
     return file.data if file else None
 

@@ -1,6 +1,7 @@
 """The commands that make a wheel or an overlay, and the one that audits it."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -25,6 +26,9 @@ _UNTESTED = "dist/untested/"
 """Out of reach of `dist/*.whl`, with which released wheels are installed and uploaded."""
 _out_folder = functools.partial(click.option, "--out", type=FOLDER, metavar="DIR")
 _platform = click.option("--platform", metavar="CPU", help="x86_64, aarch64 or `all`.  [default: this machine's]")
+_plain_version = click.option(
+    "--plain-version", is_flag=True, help="Leave `vllm.__version__` as the release has it, for plugins that compare it."
+)
 
 
 def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None) -> list[Artifact]:
@@ -42,15 +46,24 @@ def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None)
 @any_pins
 @_out_folder(help=f"Where the wheel goes.  [default: {_UNTESTED}]")
 @_platform
+@_plain_version
 @build_options
 def build_command(
-    settings: Settings, pin: str, out: Path | None, platform: str | None, source_build: SourceBuild | None
+    settings: Settings,
+    pin: str,
+    out: Path | None,
+    platform: str | None,
+    plain_version: bool,
+    source_build: SourceBuild | None,
 ) -> None:
     """Build the patched wheel, without testing it."""
     project, index = settings.project, settings.index
     out = out or project.home / _UNTESTED
     for each in settings.pins_to_build(pin):
-        officials, series = _officials(each, platform, source_build), replay(each, index)
+        officials, series = (
+            _officials(each, platform, source_build),
+            replay(replace(each, plain_version=plain_version), index),
+        )
         if source_build:
             print(build_from_source(project, series, source_build, index, out), flush=True)
         for official in officials:
@@ -61,14 +74,15 @@ def build_command(
 @any_pins
 @_out_folder(help=f"Where the overlay goes.  [default: {_UNTESTED}]")
 @_platform
-def overlay_command(settings: Settings, pin: str, out: Path | None, platform: str | None) -> None:
+@_plain_version
+def overlay_command(settings: Settings, pin: str, out: Path | None, platform: str | None, plain_version: bool) -> None:
     """Build one small file that patches an installed official vLLM, without testing it.
 
     `python FILE` applies it, and needs only the standard library. With --platform, its name holds the processor.
     """
     index, out = settings.index, out or settings.project.home / _UNTESTED
     for each in settings.pins_to_build(pin):
-        series = replay(each, index)
+        series = replay(replace(each, plain_version=plain_version), index)
         for machine in each.platforms() if platform == "all" and each.wheels else [platform]:
             print(build_overlay(series, index, out, machine), flush=True)
 
@@ -77,6 +91,7 @@ def overlay_command(settings: Settings, pin: str, out: Path | None, platform: st
 @any_pins
 @_out_folder(help=f"Where the wheel goes.  [default: {_RELEASED}]")
 @_platform
+@_plain_version
 @force_flag
 @time_limit_option
 @build_options
@@ -85,6 +100,7 @@ def release_command(
     pin: str,
     out: Path | None,
     platform: str | None,
+    plain_version: bool,
     force: bool,
     time_limit: int,
     source_build: SourceBuild | None,
@@ -95,7 +111,7 @@ def release_command(
     """
     project, run_options = settings.project, RunOptions(source_build=source_build, time_limit=time_limit)
     out = out or project.home / _RELEASED
-    for each in project.pins(pin):
+    for each in (replace(chosen, plain_version=plain_version) for chosen in project.pins(pin)):
         warn_of_omissions(each)
         officials = _officials(each, platform, source_build)
         result, delivery = release(project, each, settings.index, out, run_options, force=force, officials=officials)

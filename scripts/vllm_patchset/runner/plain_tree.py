@@ -15,7 +15,8 @@ from vllm_patchset.system.git import Repository
 from vllm_patchset.system.tree import EXECUTABLE, REGULAR, Commit, File, is_safe_path, write_commits
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.source import UPSTREAM_REF
-from vllm_patchset.wheel.contents import VERSION_FILE, swappable_changes
+from vllm_patchset.wheel.contents import swappable_changes
+from vllm_patchset.wheel.overlay.program.stamps import VERSION_FILE
 from vllm_patchset.wheel.records import local_version
 
 

@@ -17,7 +17,7 @@ from vllm_patchset.system.tree import Tree
 from vllm_patchset.upstream.archives import read_sdist
 from vllm_patchset.upstream.pin import Pin, is_version, render_pin
 from vllm_patchset.upstream.remote import GitTarget
-from vllm_patchset.upstream.source import UPSTREAM_REF, upstream_repository
+from vllm_patchset.upstream.source import UPSTREAM_REF, source_repository
 
 
 def _artifact(listing: Listing, index: Index) -> Artifact:
@@ -36,7 +36,7 @@ def _commit(sdist: Path) -> str:
 
 def _with_test_tools(pin: Pin, index: Index) -> Pin:
     """Without these, upstream's conftest.py does not load and its asynchronous tests do not run."""
-    tree = Tree(upstream_repository(pin, index), UPSTREAM_REF)
+    tree = Tree(source_repository(pin, index), UPSTREAM_REF)
     lists = (tree.get(path) for path in tree.paths() if re.fullmatch(r"requirements.*test.*\.(in|txt)", path))
     text = b"\n".join(file.data for file in lists if file)
     wanted = (name for name in ("pytest-asyncio", "tblib") if re.search(rf"(?m)^{name}\b".encode(), text))
@@ -100,7 +100,7 @@ def describe_commit(project: Project, version: str, source: GitTarget, index: In
     if not is_version(version) or Version(version).local:
         raise BadInput(f"{version!r} cannot name a pin. Choose a version without a +, such as 0.35.0.post1.")
     pin = Pin(project.patches / version, version, None, (), commit=source.commit(), git=source.url)
-    settings = Tree(upstream_repository(pin, index), UPSTREAM_REF).get("pyproject.toml")
+    settings = Tree(source_repository(pin, index), UPSTREAM_REF).get("pyproject.toml")
     python = settings and re.search(rb'(?m)^requires-python *= *"(.*)"', settings.data)
     pin = _with_test_tools(pin, index)
     return replace(pin, git=without_password(source.url), requires_python=python[1].decode() if python else "")

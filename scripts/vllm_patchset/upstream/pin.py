@@ -57,6 +57,8 @@ class Pin:
     checks: Checks = Checks()
     left_out: frozenset[str] = frozenset()
     """The patches of its series that this run does without. No file holds this."""
+    plain_version: bool = False
+    """Whether this run's builds leave `vllm.__version__` as the release has it. No file holds this either."""
 
     @property
     def source_id(self) -> str:

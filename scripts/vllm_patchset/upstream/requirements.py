@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 
 from vllm_patchset.index.client import Index
@@ -16,9 +17,10 @@ from vllm_patchset.system.files import read_text
 from vllm_patchset.system.progress import note, step
 from vllm_patchset.system.storage import write_whole
 from vllm_patchset.upstream.pin import Pin
-from vllm_patchset.upstream.source import unpack, upstream_repository
+from vllm_patchset.upstream.source import source_repository, unpack
 
 _DEVICE_BUILD = re.compile(r"(?m)^([\w.-]+)==([^\s+]+\+(?:cpu|cu\d|rocm|xpu)\S*)([^\\\n]*)")
+_PINNED = re.compile(r"(?m)^([\w.-]+)==([^\s;]+)(?: *; *([^\\\n]*[^\\\s]))?.*\n?((?:[ \t].*\n?)*)")
 
 
 def _declared(path: Path) -> list[str]:
@@ -31,7 +33,7 @@ def _declared(path: Path) -> list[str]:
 def _from_source(pin: Pin, index: Index) -> list[str]:
     """What a commit needs, found without running its build."""
     with cache.scratch() as folder:
-        unpack(upstream_repository(pin, index), "requirements", folder)
+        unpack(source_repository(pin, index), "requirements", folder)
         files = (folder / "requirements" / name for name in ("cuda.txt", "common.txt"))
         return next((_declared(file) for file in files if file.exists()), [])
 
@@ -78,6 +80,20 @@ def locked_torch(pin: Pin) -> set[str]:
     """The versions of torch that the pin's budgets and proofs were made for."""
     path = pin.folder / "requirements.txt"
     return set(re.findall(r"(?m)^torch==([\d.]+)", read_text(path))) if path.exists() else set()
+
+
+def has_cuda_torch(locked: str, machine: str) -> bool:
+    """Whether the lock gives that processor a torch with CUDA. The index's torch 2.8 has none on aarch64.
+
+    Such a torch has a label that says so, or else asks for NVIDIA's libraries.
+    """
+    platform = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": machine}
+    for name, version, marker, rest in _PINNED.findall(locked):
+        if not marker or Marker(marker).evaluate(platform):
+            is_for_torch = re.search(r"(?m)^ +#(?: via)? +torch$", rest)
+            if (name == "torch" and "+cu" in version) or (name.startswith(("nvidia-", "cuda-")) and is_for_torch):
+                return True
+    return False
 
 
 def for_production(locked: str) -> str:

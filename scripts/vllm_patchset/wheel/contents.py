@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 from vllm_patchset.series.replay import Replay
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.tree import SYMLINK, File
+from vllm_patchset.wheel.overlay.program.stamps import VERSION_FILE
 
-VERSION_FILE = "vllm/_version.py"
 _COMPILED = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".pyx", ".rs", ".so"}
 # Anything not listed here may feed the build, so a change to it is refused rather than left out.
 _NEVER_BUILT = {".buildkite", ".github", "benchmarks", "docker", "docs", "examples", "tests"}

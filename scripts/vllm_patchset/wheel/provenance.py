@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +11,7 @@ from vllm_patchset.index.client import Artifact
 from vllm_patchset.system.redaction import without_password
 from vllm_patchset.system.tree import File
 from vllm_patchset.upstream.pin import Pin
+from vllm_patchset.wheel.patch_list import NamedPatch
 from vllm_patchset.wheel.records import WHEEL_FORMAT, sha256
 
 RECORD_NAME = "patchset.json"
@@ -32,6 +33,7 @@ class Provenance:
     version: str
     changes: Mapping[str, Change]
     """What the series does, by path."""
+    patches: Sequence[NamedPatch]
     official: Artifact | None = None
     """The wheel that was repacked; None for a build from source."""
     target: str | None = None
@@ -47,6 +49,10 @@ class Provenance:
     @property
     def every_change(self) -> list[tuple[str, Change]]:
         return sorted({**self.changes, **(self.stamped or {})}.items())
+
+    @property
+    def names_patches(self) -> bool:
+        return self.wheel_format >= 3
 
     def members(self) -> dict[str, File]:
         """The files for the `.dist-info` folder."""
@@ -70,6 +76,8 @@ def _record(origin: Provenance) -> dict[str, Any]:
         "revision": pin.revision,
         "upstream": upstream | ({"git": origin.git_url, "commit": pin.commit} if pin.git else {}),
         **({"from_source": {"target_device": origin.target}} if origin.target else {}),
+        **({"plain_version": True} if pin.plain_version else {}),
+        **({"patches": list(map(vars, origin.patches))} if origin.names_patches else {}),
         "files": [
             {"path": path, "official_sha256": sha256(change.before), "patched_sha256": sha256(change.after)}
             for path, change in sorted(origin.changes.items())
@@ -106,18 +114,27 @@ def _file(path: str, change: Change) -> dict[str, Any]:
     }
 
 
+def _patch(patch: NamedPatch) -> dict[str, Any]:
+    """CycloneDX gives a patch no name or hash of its own, so they go to what it resolves."""
+    about = {"type": "enhancement", "id": f"sha256:{patch.sha256}", "name": patch.name, "description": patch.subject}
+    return {"type": "unofficial", "resolves": [about]}
+
+
 def _sbom(origin: Provenance) -> dict[str, Any]:
     """CycloneDX 1.6, with no timestamp and a derived serial number, so that the wheel stays reproducible."""
     ancestor = _ancestor(origin)
     pedigree = {"ancestors": [ancestor], "notes": f"Revision {origin.pin.revision} of a vllm-patchset series."}
+    patches = list(map(_patch, origin.patches)) if origin.names_patches else []
+    # Another document needs another serial number, and a reworded subject leaves the version as it is.
+    identity = f"{ancestor['purl']}#{origin.version}" + (json.dumps(patches) if patches else "")
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
-        "serialNumber": uuid.uuid5(uuid.NAMESPACE_URL, f"{ancestor['purl']}#{origin.version}").urn,
+        "serialNumber": uuid.uuid5(uuid.NAMESPACE_URL, identity).urn,
         "version": 1,
         "metadata": {
             "tools": {"components": [{"type": "application", "name": "vllm-patchset"}]},
-            "component": _library(origin.version) | {"pedigree": pedigree},
+            "component": _library(origin.version) | {"pedigree": pedigree | ({"patches": patches} if patches else {})},
         },
         "components": [_file(path, change) for path, change in origin.every_change],
     }

@@ -5,7 +5,6 @@ import csv
 import hashlib
 import io
 import json
-import re
 from collections.abc import Mapping
 
 from packaging.version import Version
@@ -13,7 +12,7 @@ from packaging.version import Version
 from vllm_patchset.system.tree import Changes, File
 from vllm_patchset.upstream.pin import Pin
 
-WHEEL_FORMAT = 2
+WHEEL_FORMAT = 3
 """Raise this whenever the same inputs would give other bytes. `verify` must still know the earlier ones."""
 
 
@@ -28,20 +27,10 @@ def local_version(pin: Pin, changes: Changes, wheel_format: int = WHEEL_FORMAT, 
         sorted([pin.source_id, *(wheel.sha256 for wheel in pin.wheels)]),
         [[path, file and file.mode, sha256(file)] for path, file in sorted(changes.items())],
         *([target] if target else []),
+        *([{"plain_version": True}] if pin.plain_version else []),
     ]
     digest = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
     return f"{Version(pin.version).public}+patchset.{pin.revision}.g{digest[:8]}"
-
-
-def restamp_metadata(metadata: bytes, version: str) -> bytes:
-    return re.sub(rb"(?m)^Version: [^\r\n]*", b"Version: " + version.encode(), metadata, count=1)
-
-
-def restamp_module(source: bytes, version: str) -> bytes:
-    """`vllm/_version.py` with the new version. As in setuptools-scm, the tuple ends with the local part."""
-    local = version.partition("+")[2]
-    text = re.sub(r"""(?m)^((?:(?:__version__|version) = )+)['"].*""", rf"\1{version!r}", source.decode())
-    return re.sub(r"(?m)^((?:(?:__version_tuple__|version_tuple) = )+\(.*?),?\)", rf"\1, {local!r})", text).encode()
 
 
 def rewrite_record(official: bytes, dropped: set[str], added: Mapping[str, File], own_path: str) -> bytes:

@@ -19,8 +19,10 @@ from vllm_patchset.system.progress import step
 from vllm_patchset.system.storage import staged
 from vllm_patchset.system.tree import Commit, write_commits
 from vllm_patchset.upstream import environment
-from vllm_patchset.upstream.source import UPSTREAM_REF
+from vllm_patchset.upstream.source import UPSTREAM_REF, source_ref
 from vllm_patchset.wheel.contents import built_changes
+from vllm_patchset.wheel.patch_list import named_patches
+from vllm_patchset.wheel.plain_version import made_plain
 from vllm_patchset.wheel.provenance import Change, Provenance
 from vllm_patchset.wheel.records import local_version
 from vllm_patchset.wheel.repack import Repack
@@ -58,7 +60,7 @@ def _update_tree(path: Path, series: Replay) -> None:
     repository = Repository(path)
     if not repository.git_dir.is_dir() or repository.attempt("fsck", "--connectivity-only").returncode:
         with staged(path) as partial:
-            Repository.create(partial).fetch(series.upstream, UPSTREAM_REF, UPSTREAM_REF)
+            Repository.create(partial).fetch(series.upstream, source_ref(series.upstream), UPSTREAM_REF)
     with repository.updating():
         base = repository.text("rev-parse", UPSTREAM_REF)
         commit = write_commits(repository, "refs/heads/series", [Commit(b"The series\n", built_changes(series))], base)
@@ -107,7 +109,11 @@ def build_from_source(project: Project, series: Replay, build: SourceBuild, inde
     with cache.scratch() as scratch:
         built = compile_wheel(series, build, local_version(pin, changes, target=build.target), index, scratch, log)
         version = built.name.split("-")[1]
-        described = {path: Change(series.tree.original(path), file) for path, file in changes.items()}
-        members = Provenance(pin, version, described, target=build.target).members()
-        added = {f"vllm-{version}.dist-info/{name}": file for name, file in members.items()}
+        stamps = made_plain(built) if pin.plain_version else {}
+        described = {path: Change(series.tree.original(path), stamps.get(path, file)) for path, file in changes.items()}
+        stamped = {path: Change(series.tree.original(path), file) for path, file in stamps.items()}
+        members = Provenance(
+            pin, version, described, named_patches(series), target=build.target, stamped=stamped
+        ).members()
+        added = stamps | {f"vllm-{version}.dist-info/{name}": file for name, file in members.items()}
         return Repack.plan(built, built.name, (), added).write(out)

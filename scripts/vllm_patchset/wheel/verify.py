@@ -8,9 +8,9 @@ import stat
 import struct
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
@@ -19,6 +19,7 @@ from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system import cache
 from vllm_patchset.system.errors import BadInput
+from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.wheel.build import plan_wheel
 from vllm_patchset.wheel.provenance import RECORD_NAME
@@ -57,6 +58,9 @@ class _Claims:
     version: str
     official: str = ""
     wheel_format: int = WHEEL_FORMAT
+    plain_version: bool = False
+    subjects: Mapping[str, str] = field(default_factory=dict)
+    """By the name of each patch."""
 
 
 def _claims(path: Path, wheel: ZipFile) -> _Claims:
@@ -67,7 +71,9 @@ def _claims(path: Path, wheel: ZipFile) -> _Claims:
     with suppress(KeyError, TypeError, *_UNREADABLE), wheel.open(f"vllm-{match[1]}.dist-info/{RECORD_NAME}") as stream:
         record = json.loads(stream.read(1 << 24))
         wheel_format = record["format"] if record["format"] in range(1, WHEEL_FORMAT) else WHEEL_FORMAT
-        return _Claims(match[1], str(record["upstream"]["wheel"]["file"]), int(wheel_format))
+        subjects = {str(each["name"]): str(each["subject"]) for each in record.get("patches", ())}
+        official, is_plain = str(record["upstream"]["wheel"]["file"]), record.get("plain_version") is True
+        return _Claims(match[1], official, int(wheel_format), is_plain, subjects)
     return _Claims(match[1])
 
 
@@ -165,7 +171,11 @@ def verify(project: Project, path: Path, index: Index, pin_name: str | None = No
         claims = _claims(path, wheel)
         pin = project.pin(pin_name or _pinned_version(project, claims))
         official = _official(path, claims, pin)
-        rebuilt = plan_wheel(replay(pin, index), index, official, claims.wheel_format).write(scratch)
+        series = replay(replace(pin, plain_version=claims.plain_version), index)
+        for patch in (step.patch for step in series.steps):  # Rewording makes no new revision, so it is no difference.
+            if (subject := claims.subjects.get(patch.name, patch.subject)) != patch.subject:
+                note(f"warning: the wheel gives {patch.name} another subject than the series does: {subject!r}.")
+        rebuilt = plan_wheel(series, index, official, claims.wheel_format, claims.subjects).write(scratch)
         if filecmp.cmp(path, rebuilt, shallow=False):
             return Verdict(rebuilt.name, official, True, ())
         return Verdict(rebuilt.name, official, False, tuple(_differences(path, wheel, claims.version, rebuilt)))

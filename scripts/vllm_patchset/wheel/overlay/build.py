@@ -1,5 +1,6 @@
 """Making an overlay from the same plan as the wheel."""
 
+import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -7,6 +8,8 @@ from vllm_patchset.index.client import Artifact, Index
 from vllm_patchset.series.replay import Replay
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.storage import write_whole
+from vllm_patchset.system.tree import Tree
+from vllm_patchset.upstream.source import source_ref
 from vllm_patchset.wheel.build import plan_wheel
 from vllm_patchset.wheel.overlay.program.payload import Build, Content, Payload, digest_of, pack
 from vllm_patchset.wheel.overlay.program.site import parse_record
@@ -30,14 +33,18 @@ def _official(path: Path, file: str) -> Build:
         return Build(file, {name: recorded.get(name) or digest_of([wheel.read(name)]) for name in names})
 
 
-def _payload(plan: Repack, official: Artifact) -> Payload:
+def _payload(series: Replay, plan: Repack, official: Artifact) -> Payload:
     added = {
         name: Content(file.data, 0o755 if file.mode & 0o111 else 0o644)
         for name, file in plan.added.items()
         if _is_installed_as_it_is(name)
     }
     dropped = frozenset(filter(_is_installed_as_it_is, plan.dropped))
-    return Payload(_official(plan.source, official.file), plan.name, dropped, added)
+    build = _official(plan.source, official.file)
+    source = set(Tree(series.upstream, source_ref(series.upstream)).paths())
+    built = frozenset(name for name in build.digests if name.startswith("vllm/") and name not in source)
+    earlier = tomllib.loads(Path(__file__).with_name("earlier.toml").read_text(encoding="utf-8"))
+    return Payload(build, plan.name, dropped, added, built, earlier)
 
 
 def _program() -> dict[str, Content]:
@@ -54,7 +61,7 @@ def build_overlay(series: Replay, index: Index, out: Path, machine: str | None =
             "`release --from-source` gives."
         )
     official = pin.wheel_for(machine) if machine else pin.wheel_for_this_machine()
-    payload = _payload(plan_wheel(series, index, official), official)
+    payload = _payload(series, plan_wheel(series, index, official), official)
     path = out / ".".join([f"vllm-{payload.patched.version}", *([machine] if machine else []), "overlay.pyz"])
     write_whole(path, pack(_program() | payload.members()))
     return path

@@ -77,6 +77,10 @@ class Payload:
     dropped: frozenset[str]
     """The official files that are replaced or removed."""
     added: Mapping[str, Content]
+    built: frozenset[str]
+    """The official files that are not in vLLM's source: what its build compiles, and what it fetches."""
+    earlier: Mapping[str, list[str]]
+    """The names of the bundled patches in each version that did not record them."""
 
     @property
     def patched(self) -> Build:
@@ -84,7 +88,13 @@ class Payload:
         return Build(self.wheel, kept | {name: content.digest for name, content in self.added.items()})
 
     def members(self) -> dict[str, Content]:
-        manifest = {"official": vars(self.official), "wheel": self.wheel, "dropped": sorted(self.dropped)}
+        manifest = {
+            "official": vars(self.official),
+            "wheel": self.wheel,
+            "dropped": sorted(self.dropped),
+            "built": sorted(self.built),
+            "earlier": self.earlier,
+        }
         files = {_FILES + name: content for name, content in self.added.items()}
         return {_MANIFEST: Content(json.dumps(manifest, indent=0, sort_keys=True).encode()), **files}
 
@@ -93,4 +103,5 @@ class Payload:
         members = unpack(overlay)
         manifest = json.loads(members[_MANIFEST].data)
         added = {name.removeprefix(_FILES): content for name, content in members.items() if name.startswith(_FILES)}
-        return cls(Build(**manifest["official"]), manifest["wheel"], frozenset(manifest["dropped"]), added)
+        dropped, built = frozenset(manifest["dropped"]), frozenset(manifest["built"])
+        return cls(Build(**manifest["official"]), manifest["wheel"], dropped, added, built, manifest["earlier"])

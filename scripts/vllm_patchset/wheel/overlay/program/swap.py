@@ -73,7 +73,7 @@ def settle(site: Path) -> None:
 
 
 def swap(site: Path, edits: Mapping[str, Content | None], old_records: str) -> None:
-    """Write or (None) remove all these files, or none. The folder `old_records` has to be gone afterwards."""
+    """Write or (None) remove all these files, or none. The folder `old_records` goes, unless it is written to."""
     work = site / _WORK
     hiding = [name for name in bytecode(site, _INIT) if (site / name).read_bytes()[4:8] == _UNCHECKED]
     # Bytecode that would hide the guard goes at once. Removals come next, so that a file can take a folder's place.
@@ -97,7 +97,8 @@ def swap(site: Path, edits: Mapping[str, Content | None], old_records: str) -> N
         _put(site, _INIT, work / "guard")
         for name in names[1:]:
             _put(site, name, staged.get(name))
-        if (site / old_records).exists():  # Installers and importlib.metadata would see two versions.
+        # Installers and importlib.metadata would see two versions.
+        if (site / old_records).exists() and f"{old_records}/RECORD" not in staged:
             raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), str(site / old_records))
         _put(site, _INIT, staged.get(_INIT) if _INIT in edits else work / "old-0")
     finally:
