@@ -3,13 +3,15 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from vllm_patchset.index.client import Index
 from vllm_patchset.series.budgets import load_budgets
+from vllm_patchset.series.choice import unmet_prerequisites
 from vllm_patchset.series.definitions import advice_on_copy, require_known_families
+from vllm_patchset.series.dependence import undeclared
 from vllm_patchset.series.faults import faults_in
 from vllm_patchset.series.folder import read_member, read_names, unlisted
 from vllm_patchset.series.patchfile.apply import apply_patch
@@ -18,8 +20,9 @@ from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.proofs import locate
 from vllm_patchset.series.reasons import load_reasons
+from vllm_patchset.series.replay import why_not
 from vllm_patchset.series.revision import check_revision
-from vllm_patchset.system.errors import BadInput, CheckFailed
+from vllm_patchset.system.errors import BadInput, CheckFailed, TooLarge
 from vllm_patchset.system.python_source import parse, syntax_error
 from vllm_patchset.system.tree import Tree
 from vllm_patchset.upstream.pin import Pin
@@ -38,6 +41,8 @@ class Problem:
 def _caught(check: Callable[[], object]) -> Iterator[Problem]:
     try:
         check()
+    except TooLarge:
+        raise
     except (BadInput, CheckFailed) as error:
         yield Problem(str(error))
 
@@ -53,7 +58,7 @@ def _listing(folder: Path, names: list[str]) -> Iterator[Problem]:
 def _require_test(project: Project, patch: Patch, proof: str) -> None:
     file, *names = locate(project, patch, proof).split("::")
     try:
-        nodes: list[ast.stmt] = parse(Path(file).read_bytes()).body
+        nodes: list[ast.stmt] = parse(Path(file).read_bytes(), file).body
     except SyntaxError as error:
         raise BadInput(f"{patch.path}: the proof's file does not parse: {file}:{error.lineno}: {error.msg}") from None
     for name in (re.sub(r"\[.*", "", name) for name in names):
@@ -81,19 +86,28 @@ def _message(project: Project, patch: Patch) -> Iterator[Problem]:
         yield from _caught(lambda: _require_test(project, patch, proof))  # noqa: B023
 
 
-def _contents(patches: Iterable[Patch], tree: Tree) -> Iterator[Problem]:
-    seen: dict[object, str] = {}
-    for patch in patches:
+def _contents(pin: Pin, patches: Sequence[Patch], upstream: Tree) -> Iterator[Problem]:
+    seen, tree = dict[object, str](), upstream
+    for position, patch in enumerate(patches):
         edits = tuple((diff.path, diff.mode, diff.binary, *(hunk.edit for hunk in diff.hunks)) for diff in patch.diffs)
         trial = tree.copy()
         try:
             changes = apply_patch(patch, trial)
+        except TooLarge:
+            raise
         except (BadInput, CheckFailed) as error:
-            yield Problem(f"{patch.path} is a duplicate of {seen[edits]}." if edits in seen else str(error))
+            if edits in seen:
+                yield Problem(f"{patch.path} is a duplicate of {seen[edits]}.")
+            else:
+                yield Problem(" ".join(filter(None, (str(error), why_not(pin, patches, position, upstream)))))
             continue
         seen[edits] = patch.name
         for path, file in changes.items():
-            if file and path.endswith(".py") and (problem := syntax_error(file.data)):
+            if (
+                file
+                and path.endswith(".py")
+                and (problem := syntax_error(file.data, f"{patch.path}: after it, {path}"))
+            ):
                 before = tree.get(path)
                 if not (before and syntax_error(before.data)):
                     yield Problem(f"{patch.path}: after it, {path} does not parse: {problem}")
@@ -109,11 +123,16 @@ def lint(project: Project, pin: Pin, index: Index, base: str | None = None) -> l
         problems.append(Problem(advice, is_warning=True))
     patches: list[Patch] = []
     for name in dict.fromkeys(names):
-        problems += _caught(lambda: patches.append(read_member(pin.folder / name)))  # noqa: B023
+        problems += _caught(lambda: patches.append(read_member(pin.folder / name, patches)))  # noqa: B023
     for patch in patches:
         problems += _message(project, patch)
     problems += map(Problem, faults_in(pin.version, patches))
-    problems += _contents(patches, Tree(upstream_repository(pin, index), UPSTREAM_REF))
+    problems += map(Problem, unmet_prerequisites(patches))
+    upstream = Tree(upstream_repository(pin, index), UPSTREAM_REF)
+    problems += (in_contents := list(_contents(pin, patches, upstream)))
+    for patch, name in () if in_contents else undeclared(patches, upstream):
+        advice = f"Add `Requires: {Path(name).stem}` to its message, so that a choice of patches brings that."
+        problems.append(Problem(f"{patch.path} does not apply without {name}. {advice}", is_warning=True))
     if len(patches) == len(names):
         problems += map(Problem, check_revision(project, pin, base))
     return problems

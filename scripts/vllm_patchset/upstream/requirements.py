@@ -19,6 +19,7 @@ from vllm_patchset.system.storage import write_whole
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.source import source_repository, unpack
 
+_NAME = re.compile(r"(?m)^[A-Za-z0-9][\w.-]*")
 _DEVICE_BUILD = re.compile(r"(?m)^([\w.-]+)==([^\s+]+\+(?:cpu|cu\d|rocm|xpu)\S*)([^\\\n]*)")
 _PINNED = re.compile(r"(?m)^([\w.-]+)==([^\s;]+)(?: *; *([^\\\n]*[^\\\s]))?.*\n?((?:[ \t].*\n?)*)")
 
@@ -94,6 +95,13 @@ def has_cuda_torch(locked: str, machine: str) -> bool:
             if (name == "torch" and "+cu" in version) or (name.startswith(("nvidia-", "cuda-")) and is_for_torch):
                 return True
     return False
+
+
+def only_for_tests(pin: Pin) -> tuple[str, ...]:
+    """The distributions that the checks have, and that the delivered requirements leave out."""
+    locked = read_lock(pin) if (pin.folder / "requirements.txt").exists() else ""
+    every, delivered = ({*map(canonicalize_name, _NAME.findall(text))} for text in (locked, for_production(locked)))
+    return tuple(sorted(every - delivered))
 
 
 def for_production(locked: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import tempfile
 import zlib
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -14,7 +15,13 @@ from vllm_patchset.system.git import IDENTITY, Repository
 from vllm_patchset.system.progress import step
 from vllm_patchset.system.storage import require_space
 from vllm_patchset.system.tree import SYMLINK, Commit, File, Tree, write_commits
-from vllm_patchset.upstream.archives import read_sdist, require_contained, require_sound_wheel, require_within_limits
+from vllm_patchset.upstream.archives import (
+    read_sdist,
+    require_contained,
+    require_small_file,
+    require_sound_wheel,
+    require_within_limits,
+)
 from vllm_patchset.upstream.pin import Pin, this_machine
 from vllm_patchset.upstream.remote import GitTarget
 
@@ -25,9 +32,9 @@ _SDIST_REF = "refs/tags/sdist"
 def _import_sdist(repository: Repository, pin: Pin, artifact: Artifact, index: Index) -> None:
     sdist = index.fetch(artifact)
     require_space(repository.path, 2 * sdist.stat().st_size, f"importing {sdist.name}")
-    with step(f"Importing {sdist.name}"):
+    with step(f"Importing {sdist.name}"), tempfile.TemporaryFile(dir=repository.path) as spool:
         message = f"vLLM {pin.version}\n\nFrom {sdist.name}, sha256 {artifact.sha256}.\n"
-        write_commits(repository, UPSTREAM_REF, [Commit(message.encode(), read_sdist(sdist))])
+        write_commits(repository, UPSTREAM_REF, [Commit(message.encode(), read_sdist(sdist, spool))])
 
 
 def _make_root(repository: Repository, message: str) -> None:
@@ -44,6 +51,8 @@ def _import_commit(repository: Repository, commit: str, url: str) -> None:
     rows = (row.split("\t", 1) for row in repository.text("ls-tree", "-rlz", UPSTREAM_REF).split("\0")[:-1])
     blobs = {path: about.split() for about, path in rows if " blob " in about}
     require_within_limits(str(source), len(blobs), sum(int(size) for *_, size in blobs.values()))
+    for path, (*_, size) in blobs.items():
+        require_small_file(str(source), path, int(size))
     links = {path: blob for path, (mode, _, blob, _) in blobs.items() if int(mode, 8) == SYMLINK}
     targets = {path: os.fsdecode(repository.blob(blob)) for path, blob in links.items()}
     require_contained(str(source), blobs, targets)
@@ -74,6 +83,8 @@ def _wheel_only(wheel: Path, source: Tree) -> dict[str, File]:
             require_sound_wheel(wheel.name, archive)
             names = [name for name in archive.namelist() if name.startswith("vllm/") and name.endswith(".py")]
             names = [name for name in names if name not in known and not source.obstacle(name)]
+            for name in names:
+                require_small_file(wheel.name, name, archive.getinfo(name).file_size)
             require_within_limits(wheel.name, len(names), sum(archive.getinfo(name).file_size for name in names))
             return {name: File(archive.read(name)) for name in names}
     except (BadZipFile, zlib.error) as error:
