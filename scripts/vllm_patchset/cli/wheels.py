@@ -17,7 +17,7 @@ from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.wheel.build import build_wheel
-from vllm_patchset.wheel.overlay.build import build_overlay
+from vllm_patchset.wheel.build_overlay import build_overlay
 from vllm_patchset.wheel.source import SourceBuild, build_from_source
 from vllm_patchset.wheel.verify import verify
 

@@ -16,8 +16,8 @@ from vllm_patchset.system.progress import step
 from vllm_patchset.system.storage import require_space
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.wheel.build import build_wheel
+from vllm_patchset.wheel.build_overlay import build_overlay
 from vllm_patchset.wheel.candidate import candidate_wheel
-from vllm_patchset.wheel.overlay.build import build_overlay
 
 
 def release(

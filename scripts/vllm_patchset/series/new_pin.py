@@ -28,7 +28,7 @@ def _artifact(listing: Listing, index: Index) -> Artifact:
 
 def _commit(pin: Pin, index: Index) -> str:
     """The abbreviated commit that setuptools-scm recorded in the sdist, if it did."""
-    file = Tree(upstream_repository(pin, index), UPSTREAM_REF).get("vllm/_version.py")
+    file = Tree(source_repository(pin, index), UPSTREAM_REF).get("vllm/_version.py")
     match = file and re.search(rb"""commit_id = ['"]g?([0-9a-f]+)['"]""", file.data)
     return match[1].decode() if match else ""
 

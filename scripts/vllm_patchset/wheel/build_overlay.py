@@ -15,6 +15,7 @@ from vllm_patchset.wheel.overlay.program.payload import Build, Content, Payload,
 from vllm_patchset.wheel.overlay.program.site import parse_record
 from vllm_patchset.wheel.repack import Repack
 
+_PARTS = Path(__file__).parent / "overlay"
 _MAIN = b"from pathlib import Path\n\nfrom vllm_overlay.main import main\n\nmain(Path(__file__).parent)\n"
 
 
@@ -43,12 +44,12 @@ def _payload(series: Replay, plan: Repack, official: Artifact) -> Payload:
     build = _official(plan.source, official.file)
     source = set(Tree(series.upstream, source_ref(series.upstream)).paths())
     built = frozenset(name for name in build.digests if name.startswith("vllm/") and name not in source)
-    earlier = tomllib.loads(Path(__file__).with_name("earlier.toml").read_text(encoding="utf-8"))
+    earlier = tomllib.loads((_PARTS / "earlier.toml").read_text(encoding="utf-8"))
     return Payload(build, plan.name, dropped, added, built, earlier)
 
 
 def _program() -> dict[str, Content]:
-    modules = (Path(__file__).parent / "program").glob("*.py")
+    modules = (_PARTS / "program").glob("*.py")
     return {"__main__.py": Content(_MAIN)} | {f"vllm_overlay/{p.name}": Content(p.read_bytes()) for p in modules}
 
 
