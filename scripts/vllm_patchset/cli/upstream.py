@@ -5,9 +5,11 @@ from pathlib import Path
 
 import click
 
-from vllm_patchset.cli.base import FOLDER, Settings, command, json_flag, one_pin
-from vllm_patchset.rebase.report import describe
+from vllm_patchset.cli.base import FOLDER, Settings, command, json_flag, one_pin, with_choice
+from vllm_patchset.rebase.report import command_without_conflicts, describe
 from vllm_patchset.rebase.state import State
+from vllm_patchset.series.choice import Choice
+from vllm_patchset.series.folder import read_series
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.pin import Pin, is_version
@@ -16,7 +18,20 @@ from vllm_patchset.upstream.remote import parse_git_target
 _UPSTREAM_MAIN = "https://github.com/vllm-project/vllm.git@main"
 
 
-def _show(state: State, as_json: bool) -> None:
+def _way_on(settings: Settings, state: State) -> str:
+    if state.onto == state.source:
+        return ""
+    if not is_version(state.onto):
+        advice = "To carry just the others, run this; with `--as VERSION` it writes a pin:"
+    elif (existing := settings.project.patches / state.onto).exists():
+        advice = f"To write one without them, remove {existing} and run:"
+    else:
+        advice = "To write one without them, run:"
+    series = read_series(settings.project.patches / state.source)
+    return f" {advice}\n  {command_without_conflicts(state, series, settings.folder)}"
+
+
+def _show(settings: Settings, state: State, as_json: bool) -> None:
     print(json.dumps(state.as_json(), indent=2) if as_json else describe(state), flush=True)
     if state.stopped:
         raise CheckFailed(
@@ -24,13 +39,21 @@ def _show(state: State, as_json: bool) -> None:
             "`vllm-patchset rebase --continue`. `--skip` drops the patch, and `--abort` gives up."
         )
     if state.conflicts:
-        raise CheckFailed(f"Left out: {', '.join(each.name for each in state.conflicts)}. No new pin was written.")
+        names = ", ".join(each.name for each in state.conflicts)
+        raise CheckFailed(f"Left out: {names}. No new pin was written.{_way_on(settings, state)}")
     if state.written:
         note(f"Wrote {state.written}. Next: `vllm-patchset lock --pin {state.onto}`, then `test`.")
 
 
-@command("rebase", "rebase --onto latest", "rebase --onto ../my-fork@main --as 0.36.0.post1", "rebase --continue")
+@command(
+    "rebase",
+    "rebase --onto latest",
+    "rebase --onto latest --without 'gemma4-*'",
+    "rebase --onto ../my-fork@main --as 0.36.0.post1",
+    "rebase --continue",
+)
 @one_pin
+@with_choice
 @click.option("--onto", metavar="TARGET", help="A version, `latest`, or a git URL or folder with @REF.")
 @click.option("--ref", metavar="REF", help="The branch, tag or commit of a git TARGET.")
 @click.option("--as", "version", metavar="VERSION", help="Write a pin of this name for a git TARGET.")
@@ -44,6 +67,7 @@ def _show(state: State, as_json: bool) -> None:
 def rebase_command(
     settings: Settings,
     pin: str,
+    choice: Choice,
     onto: str | None,
     ref: str | None,
     version: str | None,
@@ -62,10 +86,12 @@ def rebase_command(
     project, index = settings.project, settings.index
     if sum((onto is not None, resume, skip, abort)) != 1:
         raise click.UsageError("Give one of --onto, --continue, --skip and --abort.")
+    if onto is None and choice != Choice():
+        raise click.UsageError("--only and --without go with --onto. `--skip` drops the patch that conflicts.")
     if abort:
         rebase.abort(project, force=force)
     elif onto is None:
-        _show(rebase.resume(project, skip=skip, keep_going=keep_going, force=force), as_json)
+        _show(settings, rebase.resume(project, skip=skip, keep_going=keep_going, force=force), as_json)
     else:
         source = project.pin(pin)
         target = resolve_target(project, source, onto, ref, index, version)
@@ -75,9 +101,10 @@ def rebase_command(
         elif isinstance(target, Pin) and keep_going and target.folder.exists():
             note(f"{target.folder} exists already and stays as it is, so this is a dry run.")
             dry_run = True
-        _show(
-            rebase.start(project, source, target, index, keep_going=keep_going, dry_run=dry_run, force=force), as_json
+        state = rebase.start(
+            project, source, target, index, keep_going=keep_going, dry_run=dry_run, force=force, choice=choice
         )
+        _show(settings, state, as_json)
 
 
 @command("nightly", "nightly", "nightly --git ../vllm@main")

@@ -45,6 +45,8 @@ class Picked:
     reformatted: bool = False
     dropped: list[str] = field(default_factory=list)
     """Those of the notes that name a change which upstream already has."""
+    paths: dict[str, str] = field(default_factory=dict)
+    """Where each of the commit's files is now."""
 
     def note(self, text: str, *, is_drop: bool = False) -> None:
         self.notes.append(text)
@@ -146,7 +148,7 @@ class Picker:
     def pick(self, commit: str, head: str) -> Picked:
         """What `commit` comes to on top of `head`. Nothing is written."""
         picked, before, onto = Picked(), Tree(self.repository, f"{commit}^"), Tree(self.repository, head)
-        changes, paths = changes_of(self.repository, commit), dict[str, str]()
+        changes, paths = changes_of(self.repository, commit), picked.paths
         for path, patched in changes.items():
             move = Move(path) if onto.get(path) else self._moves.of(path)
             if move.path != path and move.path in (*changes, *paths.values()):  # Two files cannot go to one place.

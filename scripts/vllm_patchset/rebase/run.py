@@ -3,7 +3,7 @@
 import filecmp
 import hashlib
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from vllm_patchset.checkout.export import series_of
@@ -12,13 +12,16 @@ from vllm_patchset.checkout.make import NAME_TRAILER, mark_saved, new_repository
 from vllm_patchset.checkout.unsaved import SAVED_REF, hand_over, mark_disposable, require_saved
 from vllm_patchset.index.client import Index
 from vllm_patchset.rebase import conflict, resolution
+from vllm_patchset.rebase.causes import name_missing, name_obstacles
 from vllm_patchset.rebase.keeping import give_up, keep_edits, working_tree
 from vllm_patchset.rebase.left_out import left_out
 from vllm_patchset.rebase.old_pin import OLD_SERIES, OLD_UPSTREAM, follow_series, require_exported, write_old_series
 from vllm_patchset.rebase.pick import Picked, Picker
+from vllm_patchset.rebase.requiring import required_by, without_requirements
 from vllm_patchset.rebase.state import Outcome, State, load, save, state_path
-from vllm_patchset.rebase.target import with_settings_of
-from vllm_patchset.series.folder import unlisted, write_series
+from vllm_patchset.rebase.target import as_options, with_settings_of
+from vllm_patchset.series.choice import Choice
+from vllm_patchset.series.folder import read_series, unlisted, write_series
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import Replay, replay
 from vllm_patchset.system.errors import BadInput
@@ -61,8 +64,23 @@ def _outcome(name: str, picked: Picked) -> Outcome:
     return Outcome(name, "reformatted" if picked.reformatted else "clean", "\n".join(notes))
 
 
+def _picked(picker: Picker, state: State, entry: Entry, earlier: Sequence[Entry]) -> Picked:
+    """What `entry` comes to, with each conflict put down to upstream or to the patch that causes it."""
+    picked, absent = picker.pick(entry.id, state.head), state.absent
+    if picked.conflicts:
+        name_missing(picker, entry, [each for each in earlier if each.names[-1] in absent], absent, picked)
+        if state.has_own_work:
+            name_obstacles(picker, entry.id, picker.new_upstream, state.head, picked)
+    if picked.conflicts or picked.changes:  # What stock makes needless is no longer a prerequisite.
+        lacking = [name for name in required_by(entry.message) if name in absent and name not in state.without]
+        picked.conflicts[:0] = [f"it requires {name}, which {absent[name]}" for name in lacking]
+    return picked
+
+
 def _commit(repository: Repository, state: State, entry: Entry, changes: Changes) -> None:
-    message, names = entry.message, "\n".join(f"{NAME_TRAILER}: {name}" for name in entry.names)
+    gone = {*state.absent, *(patch.name for patch in state.patches if patch.status == "upstreamed")}
+    message = without_requirements(entry.message, gone)
+    names = "\n".join(f"{NAME_TRAILER}: {name}" for name in entry.names)
     text = "\n\n".join(filter(None, (message.subject, message.body, names))) + "\n"
     commit = Commit(text.encode(), changes, message.author or Commit.author, message.date or Commit.date)
     state.head = write_commits(repository, _CARRIED, [commit], state.head)
@@ -99,8 +117,11 @@ def _advance(project: Project, state: State) -> State:
     picker, commits = _picker(repository), entries(repository, OLD_UPSTREAM, OLD_SERIES)
     with step(f"Rebasing onto {state.onto}", lambda: f"{len(state.patches)} of {len(commits)} patches"):
         for entry in commits[len(state.patches) :]:
-            picked = Picked() if entry.names[-1] in state.without else picker.pick(entry.id, state.head)
-            state.patches.append(_outcome(entry.names[-1], picked))
+            if not state.is_chosen(name := entry.names[-1]):
+                state.patches.append(Outcome(name, "left-out", "it was not chosen"))
+                continue
+            picked = Picked() if name in state.without else _picked(picker, state, entry, commits[: len(state.patches)])
+            state.patches.append(_outcome(name, picked))
             if picked.conflicts and not state.keep_going:
                 set_head(repository, state.head)
                 conflict.lay_out(repository, state.head, entry, picked)
@@ -133,8 +154,12 @@ def start(
     dry_run: bool = False,
     force: bool = False,
     without: Collection[str] = (),
+    choice: Choice = Choice(),
 ) -> State:
-    """Carry `pin`'s series, `without` the named patches. A release becomes a new pin unless a conflict remains."""
+    """Carry a `choice` of `pin`'s series, `without` the patches that are known to be no longer needed.
+
+    A release becomes a new pin unless a conflict remains.
+    """
     new_pin = target if isinstance(target, Pin) and not dry_run else None
     onto = target.version if isinstance(target, Pin) else str(target)
     label = onto if isinstance(target, Pin) else "git-" + hashlib.sha256(onto.encode()).hexdigest()[:8]
@@ -146,6 +171,7 @@ def start(
             project.require_writable()
             if new_pin.folder.exists():
                 raise BadInput(f"{new_pin.folder} exists already. Remove it, or only try the rebase with --dry-run.")
+        chosen = [patch.name for patch in choice.of(read_series(pin.folder))]
         if not force:
             require_saved(path)
         unexported = require_exported(project, pin, is_harmless=force or not new_pin)
@@ -154,6 +180,9 @@ def start(
             head = _prepare(partial, series, target, index)
         text = render_pin(new_pin).decode() if new_pin else None
         state = State(pin.version, onto, str(path), head, text, keep_going, sorted(without), unexported=unexported)
+        state.left_out = [each.patch.name for each in series.steps if each.patch.name not in chosen]
+        state.chosen = chosen if choice.only else None
+        state.options = as_options(target)
         with Repository(path).updating():
             return _advance(project, state)
 

@@ -9,7 +9,7 @@ from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.storage import write_whole
 
-Status = Literal["clean", "reformatted", "upstreamed", "conflict"]
+Status = Literal["clean", "reformatted", "upstreamed", "conflict", "left-out"]
 _FORMAT = 1
 
 
@@ -48,6 +48,28 @@ class State:
     """A mark of the work in the old pin's checkout that the person chose to leave behind."""
     written: str | None = None
     """The new pin's folder, once it exists."""
+    left_out: list[str] = field(default_factory=list)
+    """The patches that the person's choice leaves out."""
+    chosen: list[str] | None = None
+    """With `--only`, the patches to carry: one that joins the series while the rebase waits is not among them."""
+    options: list[str] = field(default_factory=list)
+    """The command line's options that name the target, without any password."""
+
+    def is_chosen(self, name: str) -> bool:
+        return name not in self.left_out and (self.chosen is None or name in self.chosen)
+
+    @property
+    def absent(self) -> dict[str, str]:
+        """The patches so far whose change the result lacks, each with the end of a sentence that says why."""
+        found = {}
+        for patch in self.patches:
+            if patch.status == "conflict":
+                found[patch.name] = "was skipped" if patch.settled else "conflicts and was left out"
+            elif patch.status == "left-out":
+                found[patch.name] = "was not chosen"
+            elif patch.name in self.without:
+                found[patch.name] = "is no longer needed and was dropped"
+        return found
 
     @property
     def conflicts(self) -> list[Outcome]:

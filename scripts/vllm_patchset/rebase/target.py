@@ -6,6 +6,7 @@ from dataclasses import replace
 from vllm_patchset.index.client import Index
 from vllm_patchset.series.new_pin import describe_commit, describe_release, latest_release
 from vllm_patchset.series.project import Project
+from vllm_patchset.system.redaction import without_password
 from vllm_patchset.system.tree import Tree
 from vllm_patchset.upstream.pin import Pin, is_version
 from vllm_patchset.upstream.remote import GitTarget, parse_git_target
@@ -39,3 +40,12 @@ def resolve_target(
         target = parse_git_target(onto, ref)
         return _inheriting(pin, describe_commit(project, version, target, index), index) if version else target
     return successor(project, pin, latest_release(index) if onto == "latest" else onto, index)
+
+
+def as_options(target: Pin | GitTarget) -> list[str]:
+    """What names the same target on a command line."""
+    if isinstance(target, GitTarget):
+        return ["--onto", without_password(target.url), "--ref", target.ref]
+    if target.git:
+        return ["--onto", target.git, "--ref", target.commit, "--as", target.version]
+    return ["--onto", target.version]
