@@ -4,7 +4,7 @@ import pytest
 
 from fake_vllm import MODEL, source_files
 from test_nightly import nightly
-from vllm_patchset.rebase.commits import Origin
+from vllm_patchset.importing.commits import Origin
 from vllm_patchset.series.folder import read_series
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.upstream.remote import parse_git_target
@@ -165,8 +165,7 @@ def test_a_backport_that_cannot_be_made_changes_nothing(bench, upstream, tmp_pat
     bench.add("ours.patch", diff("vllm/model.py", MODEL, MODEL.replace(b"radius * radius", b"pow(radius, 2)")))
     before = bench.snapshot()
     error = bench.run("import", f"{upstream}@topic", f"{upstream}@fix", code=1).err
-    assert "vllm/model.py, area" in error
-    assert f"git cherry-pick {git(upstream, 'rev-parse', 'fix^{}')}" in error
+    assert "vllm/model.py, area: ours.patch changed the same lines" in error
     options = ("--filter=blob:none", "--upload-pack=git -c uploadpack.allowFilter=true upload-pack", "--no-checkout")
     git(tmp_path, "clone", *options, f"file://{upstream}", "partial")
     assert "partial clone" in bench.run("import", f"{tmp_path}/partial@fix", code=2).err

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from vllm_patchset.checkout.importing import from_patches
+from vllm_patchset.importing.diffs import patches_in
 from vllm_patchset.series.patchfile.completing import completed, with_true_author
 from vllm_patchset.series.patchfile.reader import parse_patches
 from vllm_patchset.system.errors import BadInput
@@ -36,9 +36,7 @@ def shifted(text, margin):
 
 def read(data):
     """What `import` would take, with its refusals."""
-    patches = parse_patches(data, Path("in.mbox"))
-    from_patches(patches)
-    return patches
+    return patches_in(data, Path("in.mbox"))
 
 
 def paths(data):

@@ -81,8 +81,7 @@ def test_a_diff_against_stock_conflicts_with_the_patch_that_rewrote_its_function
     bench.add("rewrite.patch", diff(PATH, IMAGE + VIDEO, REWRITTEN + VIDEO))
     bench.add("other.patch", diff("vllm/other.py", None, b"X = 1\n"))
     error = offer(bench, fix(), code=1)
-    assert "made without rewrite.patch, and conflicts" in error
-    assert "process_image" in error
+    assert "process_image: rewrite.patch changed the same lines" in error
 
 
 def test_diffs_against_stock_are_merged_one_after_the_other(pinned):

@@ -1,13 +1,8 @@
 """The commands that show and change a series."""
 
-import os
-import sys
-from pathlib import Path
-
 import click
 
 from vllm_patchset.checkout.export import export
-from vllm_patchset.checkout.importing import Source, from_patches, import_changes
 from vllm_patchset.checkout.make import make_checkout
 from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, one_pin
 from vllm_patchset.runner.engines import engine_support
@@ -15,9 +10,8 @@ from vllm_patchset.series.lint import lint
 from vllm_patchset.series.listing import listing
 from vllm_patchset.series.new_pin import describe_commit, describe_release, write_empty_pin
 from vllm_patchset.series.patchfile.placing import folder_named
-from vllm_patchset.series.patchfile.reader import read_patches, read_stream
 from vllm_patchset.series.replay import replay
-from vllm_patchset.system.errors import BadInput, CheckFailed
+from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.remote import parse_git_target
 from vllm_patchset.upstream.requirements import lock
@@ -80,48 +74,69 @@ def export_command(settings: Settings, pin: str, check: bool, force: bool) -> No
     note(f"Exported: {', '.join(changed)}" if changed else "The series matches the checkout.")
 
 
-def _source(argument: str, folder: str | None) -> Source:
-    # These are slow to import, and every command loads this module.
-    from vllm_patchset.rebase.backport import from_commits
-    from vllm_patchset.rebase.earlier_diffs import merged
-
-    if argument == "-":
-        return from_patches(read_stream(sys.stdin.buffer), folder, merged)
-    exists = os.path.exists(argument)  # noqa: PTH110  (Path.exists raises on a name that is too long.)
-    if not exists and any(mark in argument for mark in ("@", "#", "://")):
-        return from_commits(argument, folder)
-    if exists and Path(argument, ".git").exists():
-        raise BadInput(f"{argument} is a repository. Name what to take from it, as in {argument}@COMMIT.")
-    return from_patches(read_patches(Path(argument), placed=False), folder, merged)
-
-
 @command(
     "import",
     "import fix.diff series.mbox",
     "import ../vllm@1a2b3c4 ../vllm@main~3..main",
-    "import https://github.com/vllm-project/vllm@pull/123/head",
+    "import --exclude 'csrc/*' https://github.com/vllm-project/vllm@pull/123/head",
     "import --directory vllm --status 'Inappropriate our own hardware' - <fix.diff",
+    "import --continue",
 )
 @one_pin
 @click.option("--status", metavar="TEXT", help="Their Upstream-Status.  [default: their own, Pending or Backport]")
 @click.option("--directory", metavar="DIR", help="The folder of vLLM's source that their paths start from.")
-@click.argument("sources", nargs=-1, required=True, metavar="FILE|-|REPO@COMMIT...")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Leave out their changes to these files or folders.")
+@click.option("--continue", "resume", is_flag=True, help="Go on after resolving a conflict.")
+@click.option("--abort", is_flag=True, help="Give up. The checkout is kept if your work is in it.")
+@click.option("--force", is_flag=True, help="With --continue or --abort: although a change or your work is left out.")
+@click.argument("sources", nargs=-1, metavar="FILE|-|REPO@COMMIT...")
 def import_command(
-    settings: Settings, pin: str, status: str | None, directory: str | None, sources: tuple[str, ...]
+    settings: Settings,
+    pin: str,
+    status: str | None,
+    directory: str | None,
+    exclude: tuple[str, ...],
+    resume: bool,
+    abort: bool,
+    force: bool,
+    sources: tuple[str, ...],
 ) -> None:
     """Append diffs, mailboxes or commits to the series, in order: all of them or none.
 
     `-` reads standard input. REPO is a folder or a git URL. COMMIT is a commit, a range A..B, a branch or a ref such
     as pull/123/head, and is merged onto the series as a backport.
     """
-    project, folder = settings.project, None if directory is None else folder_named(directory)
-    chosen = project.pin(pin)
-    names, warnings = import_changes(
-        project, chosen, [_source(each, folder) for each in sources], settings.index, status
-    )
-    for warning in warnings:
+    # These are slow to import, and every command loads this module.
+    from vllm_patchset.importing import run, waiting
+    from vllm_patchset.importing.draft import Job
+
+    project = settings.project
+    if sum((bool(sources), resume, abort)) != 1:
+        raise click.UsageError("Give what to import, or one of --continue and --abort.")
+    if sources and force:
+        raise click.UsageError("--force goes with --continue or --abort.")
+    if not sources and (exclude or status is not None or directory is not None):
+        raise click.UsageError("--exclude, --status and --directory go with what to import.")
+    if abort:
+        waiting.abort(project, force=force)
+        return
+    if resume:
+        result = run.resume(project, settings.index, force=force)
+    else:
+        folder = None if directory is None else folder_named(directory)
+        result = run.start(
+            project, Job(project.pin(pin).version, status, folder, list(exclude)), sources, settings.index
+        )
+    for warning in result.warnings:
         note(f"warning: {warning}")
-    note(f"Imported: {', '.join(names)}\n`vllm-patchset apply` brings the checkout up to date.")
+    if result.conflict:
+        print(path := waiting.checkout_of(project), flush=True)
+        raise CheckFailed(
+            f"{result.conflict}\nNothing is imported yet. Resolve it in {path}, `git add` the files and run "
+            "`vllm-patchset import --continue`; `--abort` gives up. Or import again, with an earlier change that it "
+            "needs named first, or with `--exclude GLOB`."
+        )
+    note(f"Imported: {', '.join(result.names)}\n`vllm-patchset apply` brings the checkout up to date.")
 
 
 @command("lint", "lint --pin all", "lint --base HEAD~3")

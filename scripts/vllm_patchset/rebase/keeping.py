@@ -40,7 +40,7 @@ def keep_edits(repository: Repository, state: State, name: str) -> str | None:
     return branch
 
 
-def _has_work(repository: Repository, state: State) -> bool:
+def has_work(repository: Repository, state: State) -> bool:
     """The reflog counts, since `git reset` and `git cherry-pick --abort` leave commits nowhere else."""
     committers = repository.text("log", "--reflog", "--format=%cn <%ce>", "HEAD", "--not", UPSTREAM_REF, OLD_UPSTREAM)
     return state.has_own_work or bool({*committers.splitlines()} - {IDENTITY} or _edited_tree(repository, state))
@@ -53,7 +53,7 @@ def give_up(state: State) -> str | None:
         return None
     if aside := work_set_aside(path):  # A worktree, for one, would not survive a move.
         kept, found = path, f"Kept {path}: it has {aside}."
-    elif _has_work(repository, state):
+    elif has_work(repository, state):
         names = (path.with_name(f"aborted-{path.name}-{number}") for number in itertools.count(1))
         kept = path.rename(next(name for name in names if not name.exists()))
         found = f"Your commits and edits are kept: the checkout is now {kept}."

@@ -16,7 +16,9 @@ def _edits(old: File | None, new: File | None) -> set[tuple[bool, bytes]]:
     return {(line in after, line) for line in before ^ after if line.strip(b"()[]{},:")}
 
 
-def left_out(repository: Repository, head: str, tree: str, patch: Entry, picked: Picked, *, force: bool) -> list[str]:
+def left_out(
+    repository: Repository, head: str, tree: str, patch: Entry, picked: Picked, *, force: bool, command: str = "rebase"
+) -> list[str]:
     """A line for each file that the patch changes and `tree`, its resolution on `head`, does not.
 
     Without `force` such a file is an error, unless the person has chosen upstream's side between its markers, or has
@@ -39,6 +41,6 @@ def left_out(repository: Repository, head: str, tree: str, patch: Entry, picked:
         raise BadInput(
             f"{patch.names[-1]} changes these files, and the resolution in {repository.path} does not:\n{listed}"
             f"`git show {patch.id[:9]}` shows the change. Make it and `git add` it, or leave it out with "
-            "`vllm-patchset rebase --continue --force`."
+            f"`vllm-patchset {command} --continue --force`."
         )
     return lines

@@ -36,7 +36,7 @@ def _require_exportable(repository: Repository, made: list[Entry]) -> None:
         patch_file(repository, entry, repository.path / "commit.patch", Tree(repository, f"{entry.id}^"), changes)
 
 
-def _staged_tree(repository: Repository, head: str) -> str:
+def _staged_tree(repository: Repository, head: str, way_out: str) -> str:
     if unmerged := repository.text("diff", "--name-only", "--diff-filter=U"):
         raise BadInput(
             f"These files in {repository.path} are still in conflict. Resolve and `git add` them:\n{unmerged}"
@@ -50,7 +50,7 @@ def _staged_tree(repository: Repository, head: str) -> str:
         if file and path.endswith(".py") and (problem := syntax_error(file.data)):
             raise BadInput(f"{repository.path / path} does not parse: {problem}")
     if not changes:
-        raise BadInput("The resolution changes nothing. To drop the patch, use `vllm-patchset rebase --skip`.")
+        raise BadInput(f"The resolution changes nothing. To drop the patch, use `vllm-patchset {way_out}`.")
     return tree
 
 
@@ -70,10 +70,12 @@ def _completed(new: Message, old: Message) -> Message:
     return replace(new, body="\n\n".join(filter(None, parts)))
 
 
-def resolved(repository: Repository, head: str, patch: Entry) -> list[tuple[Entry, Changes]]:
+def resolved(
+    repository: Repository, head: str, patch: Entry, way_out: str = "rebase --skip"
+) -> list[tuple[Entry, Changes]]:
     """The patches that take the place of `patch` on top of `head`. Each further commit is a patch of its own."""
     made = _commits_made(repository, head)
-    tree = _staged_tree(repository, head)
+    tree = _staged_tree(repository, head, way_out)
     _require_exportable(repository, made)
     steps: list[tuple[Entry, Changes]] = [(entry, changes_of(repository, entry.id)) for entry in made]
     staged = changes_between(repository, "HEAD", tree)

@@ -27,17 +27,21 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def read_utf8(path: Path, limit: int = TEXT_BYTES) -> bytes:
+def as_utf8(data: bytes, path: Path) -> bytes:
     """The file without its byte order mark; PowerShell's UTF-16 becomes UTF-8."""
     try:
-        data = read_bytes(path, limit)
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return data.decode("utf-16").encode()
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise BadInput(f"{path}: broken UTF-16 ({error.reason}). Save it as UTF-8.") from None
     return data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_utf8(path: Path, limit: int = TEXT_BYTES) -> bytes:
+    try:
+        return as_utf8(read_bytes(path, limit), path)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
 
 
 def read_text(path: Path, limit: int = TEXT_BYTES) -> str:

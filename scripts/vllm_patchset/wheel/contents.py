@@ -5,16 +5,11 @@ from pathlib import PurePosixPath
 
 from vllm_patchset.series.replay import Replay
 from vllm_patchset.system.errors import BadInput, CheckFailed
-from vllm_patchset.system.tree import SYMLINK, File
+from vllm_patchset.system.tree import SYMLINK, File, Tree
+from vllm_patchset.wheel.build_inputs import is_inert
 
 VERSION_FILE = "vllm/_version.py"
 _COMPILED = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".pyx", ".rs", ".so"}
-# Anything not listed here may feed the build, so a change to it is refused rather than left out.
-_NEVER_BUILT = {".buildkite", ".github", "benchmarks", "docker", "docs", "examples", "tests"}
-
-
-def _is_inert(path: PurePosixPath) -> bool:
-    return path.parts[0] in _NEVER_BUILT or (path.parts[0] != "vllm" and path.suffix == ".md")
 
 
 def _objection(path: str, before: File | None, after: File | None, shipped: File | None) -> str | None:
@@ -25,15 +20,23 @@ def _objection(path: str, before: File | None, after: File | None, shipped: File
     if after and after.mode == SYMLINK:
         return "is a symlink, which a wheel cannot hold"
     if before and shipped is None:
-        return "is not in the official wheel"
+        return None if path.endswith(".md") else "is not in the official wheel"
     if (shipped and shipped.data) != (before and before.data):
         return "differs between the sdist and the official wheel"
     return None
 
 
+def source_objections(tree: Tree, paths: list[str], shipped: Callable[[str], File | None]) -> dict[str, str]:
+    """Those of the paths whose change in `tree` needs a build from source, each with the reason."""
+    changed = (path for path in paths if tree.get(path) != tree.original(path) and not is_inert(path, tree))
+    return {
+        path: why for path in changed if (why := _objection(path, tree.original(path), tree.get(path), shipped(path)))
+    }
+
+
 def built_changes(series: Replay) -> dict[str, File | None]:
     """What the series changes, leaving out tests, docs and the like."""
-    return {path: file for path, file in series.tree.changes().items() if not _is_inert(PurePosixPath(path))}
+    return {path: file for path, file in series.tree.changes().items() if not is_inert(path, series.tree)}
 
 
 def _listed(series: Replay, path: str, objection: str) -> str:
@@ -76,4 +79,5 @@ def swappable_changes(series: Replay, shipped: Callable[[str], File | None]) -> 
             + "\n".join(problems)
             + "\nBuild with --from-source, or take the change out of the series."
         )
-    return changes
+    # A note that the official wheel lacks stays out.
+    return {path: file for path, file in changes.items() if shipped(path) or not series.tree.original(path)}

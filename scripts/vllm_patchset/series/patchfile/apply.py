@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vllm_patchset.series.patchfile.diffs import FileDiff
+from vllm_patchset.series.patchfile.diffs import FileDiff, require_data
 from vllm_patchset.series.patchfile.hunks import Hunk
 from vllm_patchset.series.patchfile.locating import Locate, conflict, in_series
 from vllm_patchset.series.patchfile.reader import Patch
@@ -19,6 +19,7 @@ def _with_crlf(hunk: Hunk) -> Hunk:
 
 
 def _new_content(diff: FileDiff, data: bytes, converted: bool, locate: Locate) -> bytes:
+    require_data(diff)
     if diff.binary:
         if (result := diff.binary.apply(data)) is None:
             raise conflict(diff.where, f"{diff.path} is not the binary file that it was made from")

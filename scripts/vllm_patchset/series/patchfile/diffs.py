@@ -31,6 +31,8 @@ class FileDiff:
     is_copy: bool = False
     names: tuple[str, ...] = ()
     """The file's names as written, prefixes and all. If they stand for no one path, `old` and `new` are empty."""
+    lacks_data: bool = False
+    """Whether it only says that a binary file differs, as GitHub's diffs do. It cannot be applied."""
 
     @property
     def path(self) -> str:
@@ -100,7 +102,7 @@ def read_diff(lines: Lines) -> FileDiff:
             lines.take()
     was_there, stays = "new file mode" not in headers, "deleted file mode" not in headers
     hunks: tuple[Hunk, ...] = ()
-    binary = None
+    binary, lacks_data = None, False
     names: tuple[str, ...] = ()
     if lines.at_file_names():
         (old_name, was_there), (new_name, stays) = _side(lines.take()), _side(lines.take())
@@ -110,7 +112,7 @@ def read_diff(lines: Lines) -> FileDiff:
     elif lines.peek() == b"GIT binary patch\n":
         binary = read_binary(lines, headers.get("index", ""))
     elif lines.peek().startswith(b"Binary files "):
-        raise lines.error("the diff of this binary file has no data. Make it again with `git diff --binary`.")
+        lacks_data = bool(lines.take())
     elif not _needs_no_content(headers) or lines.peek().startswith(b"--- "):
         raise lines.error(f"the diff at {where} is cut off in its header. {REMEDY}")
 
@@ -129,7 +131,14 @@ def read_diff(lines: Lines) -> FileDiff:
         mode=int(mode, 8) if mode else None,
         is_copy="copy" in headers,
         names=names if old == new else (),
+        lacks_data=lacks_data,
     )
+
+
+def require_data(diff: FileDiff, advice: str = "") -> None:
+    if diff.lacks_data:
+        remedy = f"Make it again with `git diff --binary`{advice}."
+        raise BadInput(f"{diff.where}: the diff of the binary file {diff.path} has no data. {remedy}")
 
 
 def require_paths(diff: FileDiff) -> None:

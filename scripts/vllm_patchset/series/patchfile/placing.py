@@ -115,7 +115,7 @@ def _by_changed_files(patch: Patch, changed: list[str], tree: Tree) -> str:
     try:
         apply_patch(patch, tree.copy())
     except CheckFailed as error:
-        if not changed[0].startswith(PACKAGE):
+        if not any(diff.path.startswith(PACKAGE) for diff in patch.diffs):
             raise CheckFailed(f"{error}\nNor is it anywhere in {PACKAGE}. {_ADVICE}") from None
     return _TOP
 

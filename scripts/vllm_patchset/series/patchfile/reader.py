@@ -1,18 +1,16 @@
 """Reading a whole patch file or mailbox."""
 
 import re
-import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
 
-from vllm_patchset.series.patchfile.diffs import FileDiff, require_paths
+from vllm_patchset.series.patchfile.diffs import FileDiff, require_data, require_paths
 from vllm_patchset.series.patchfile.hunks import REMEDY
 from vllm_patchset.series.patchfile.layout import read_layout
 from vllm_patchset.series.patchfile.mail import Mail, split_mailbox
 from vllm_patchset.series.patchfile.message import Headers, Message, shielded
 from vllm_patchset.series.patchfile.size import MAX_BYTES, Size
-from vllm_patchset.system.errors import BadInput, TooLarge
+from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import read_utf8
 
 STANDARD_INPUT = Path("<stdin>")
@@ -68,13 +66,25 @@ def _require_no_change(mail: Mail, headers: Headers, patch: Patch, *, is_leading
         raise BadInput(patch.doubts[0])
     is_introduction = mail.is_envelope or (is_leading and "PATCH" not in headers.subject)
     if patch.warnings or not is_introduction:
-        raise BadInput(f"{mail.origin.at(0)}: this mail holds no diff, and may be cut off. {REMEDY}")
+        raise BadInput(
+            f"{mail.origin.at(0)}: this mail holds no diff, and may be cut off. {REMEDY} "
+            "If it is an empty commit, delete it."
+        )
+
+
+def _is_empty_commit(mail: Mail, headers: Headers, patch: Patch, *, is_last: bool) -> bool:
+    """git puts no `---` below such a commit's message. A signature or a next mail shows that none was cut off."""
+    text = mail.body.since(0) + b"".join(iter(mail.body.take, b""))
+    is_whole = not is_last or re.search(rb"\n-- ?\r?\n\d+\.\d.*\s*$", text)
+    is_commit = re.match(r"\[[^\]]*PATCH", headers.subject) and not mail.is_envelope
+    return bool(is_whole and is_commit and not (patch.doubts or patch.warnings or re.search(rb"(?m)^---", text)))
 
 
 def parse_patches(data: bytes, path: Path, *, placed: bool = True) -> list[Patch]:
     """The patches in `data`: one, or several if it is a mailbox. Never an empty list.
 
     Unless they are `placed` already, their paths are unchecked, and they must go through `placing` before any use.
+    Such a patch may also be an empty commit, with no diffs.
     """
     if not data.strip():
         raise BadInput(f"{path} is empty.")
@@ -82,11 +92,15 @@ def parse_patches(data: bytes, path: Path, *, placed: bool = True) -> list[Patch
         raise BadInput(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
     patches: list[Patch] = []
     skipped, size = [], Size()
-    for mail in split_mailbox(data, path):
+    following = next(mails := split_mailbox(data, path), None)
+    while mail := following:
+        following = next(mails, None)
         headers = Headers(mail.headers)
         if _COVER_LETTER.search(headers.subject) and not mail.body.has_own_diff():
             skipped.append(f"{mail.origin.at(0)}: the cover letter is left out.")
-        elif not (patch := _read_one(mail, headers)).diffs:
+        elif not (patch := _read_one(mail, headers)).diffs and (
+            placed or not _is_empty_commit(mail, headers, patch, is_last=not following)
+        ):
             _require_no_change(mail, headers, patch, is_leading=not patches)
             skipped.append(f"{mail.origin.at(0)}: this text belongs to no patch, and is left out.")
         elif mail.is_envelope:
@@ -98,17 +112,9 @@ def parse_patches(data: bytes, path: Path, *, placed: bool = True) -> list[Patch
         raise BadInput(f"{path} holds no diff, or is cut off before its first hunk. {REMEDY}")
     for diff in (diff for patch in patches for diff in patch.diffs if placed):
         require_paths(diff)
+        require_data(diff)
     return [replace(patches[0], warnings=(*skipped, *patches[0].warnings)), *patches[1:]]
 
 
-def read_patches(path: Path, *, placed: bool = True) -> list[Patch]:
-    return parse_patches(read_utf8(path, MAX_BYTES), path, placed=placed)
-
-
-def read_stream(stream: BinaryIO) -> list[Patch]:
-    """The patches on standard input, not yet placed. They pass through a file, to be decoded as any file is."""
-    if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
-        raise TooLarge(f"{STANDARD_INPUT} has more than the {MAX_BYTES / 1e6:.0f} MB that a patch may have.")
-    with tempfile.TemporaryDirectory() as folder:
-        (copy := Path(folder, STANDARD_INPUT)).write_bytes(data)
-        return parse_patches(read_utf8(copy, MAX_BYTES), STANDARD_INPUT, placed=False)
+def read_patches(path: Path) -> list[Patch]:
+    return parse_patches(read_utf8(path, MAX_BYTES), path)

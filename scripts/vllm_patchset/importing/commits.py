@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from vllm_patchset.checkout.importing import scratch_repository
+from vllm_patchset.importing.draft import scratch_repository
 from vllm_patchset.system.errors import BadInput, MachineError
 from vllm_patchset.system.git import Repository, fetch_settings
 from vllm_patchset.system.progress import step

@@ -1,0 +1,1 @@
+"""`import`: adding diffs, mailboxes and commits from outside to a series."""
