@@ -15,6 +15,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from vllm_patchset.index.client import Artifact, Index
+from vllm_patchset.series.choice import Choice
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system import cache
@@ -161,7 +162,9 @@ def _differences(path: Path, wheel: ZipFile, version: str, rebuilt: Path) -> Ite
     yield from _unlisted_bytes(path, wheel)
 
 
-def verify(project: Project, path: Path, index: Index, pin_name: str | None = None) -> Verdict:
+def verify(
+    project: Project, path: Path, index: Index, pin_name: str | None = None, choice: Choice = Choice()
+) -> Verdict:
     """Build the wheel again from the pin and its series, and compare. By default the pin is the wheel's version."""
     try:
         wheel = ZipFile(path)
@@ -169,7 +172,7 @@ def verify(project: Project, path: Path, index: Index, pin_name: str | None = No
         raise BadInput(f"{path} cannot be read as a wheel: {error}") from None
     with wheel, cache.scratch() as scratch:
         claims = _claims(path, wheel)
-        pin = project.pin(pin_name or _pinned_version(project, claims))
+        (pin,) = choice.on([project.pin(pin_name or _pinned_version(project, claims))])
         official = _official(path, claims, pin)
         series = replay(replace(pin, plain_version=claims.plain_version), index)
         for patch in (step.patch for step in series.steps):  # Rewording makes no new revision, so it is no difference.
