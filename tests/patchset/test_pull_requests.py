@@ -15,9 +15,12 @@ from vllm_patchset.importing.rebuilding import rebuilt
 from vllm_patchset.series.folder import read_names, read_series
 from vllm_patchset.series.patchfile.reader import parse_patches
 from vllm_patchset.series.project import Project
+from vllm_patchset.series.replay import Replay
+from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.tree import Commit, File, Tree, write_commits
 from vllm_patchset.wheel.build_inputs import is_inert
+from vllm_patchset.wheel.contents import swappable_changes
 from workbench import FASTER, FASTER_DIFF, HEADER, diff, git
 
 CLASHING = MODEL.replace(b"radius * radius", b"pow(radius, 2)")
@@ -263,3 +266,13 @@ def test_a_patch_is_not_imported_without_its_prerequisite(bench):
     assert "requires base.patch" in bench.run("import", file, code=2).err
     bench.run("import", saved(bench, "base.diff", diff("vllm/base.py", None, b"B = 1\n")), file)
     assert read_series(bench.folder)[1].message.trailers("Requires") == ["base"]
+
+
+def test_a_note_that_the_official_wheel_lacks_stays_out_of_ours(tmp_path):
+    tree = tree_with(tmp_path, {"vllm/README.md": b"Old\n", "vllm/x.py": b"X = 1\n"})
+    tree.update({"vllm/README.md": File(b"New\n"), "vllm/x.py": File(b"X = 2\n")})
+    series = Replay(None, None, (), tree)
+    assert list(swappable_changes(series, tree.original)) == ["vllm/README.md", "vllm/x.py"]
+    assert list(swappable_changes(series, {"vllm/x.py": tree.original("vllm/x.py")}.get)) == ["vllm/x.py"]
+    with pytest.raises(BadInput, match=r"x\.py is not in the official wheel"):
+        swappable_changes(series, {}.get)
