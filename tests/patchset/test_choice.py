@@ -6,9 +6,10 @@ import zipfile
 import pytest
 
 from fake_vllm import MODEL
+from vllm_patchset.series.budgets import load_budgets
 from vllm_patchset.series.folder import read_names
 from vllm_patchset.series.project import Project
-from workbench import FASTER_DIFF, HEADER, Workbench, diff
+from workbench import FASTER, FASTER_DIFF, HEADER, Workbench, diff
 
 BASE, USER = diff("vllm/base.py", None, b"X = 1\n"), diff("vllm/base.py", b"X = 1\n", b"X = 2\n")
 
@@ -106,3 +107,11 @@ def test_any_choice_releases_with_the_budgets_as_they_are(locked):
     budgets.write_text(budgets.read_text().replace('"video.patch",', ""))
     said = locked.run("test", code=1).err
     assert ("stock's sync" in said, "new sync" in said) == (True, False)
+
+
+def test_after_a_rebase_the_budgets_rest_on_no_patch_that_upstream_has(three, index):
+    names = ["base.patch", "faster.patch", "user.patch"]
+    (three.folder / "budgets.toml").write_text(f"scenarios = []\npatches = {json.dumps(names)}\n")
+    index.release("2.0", {"vllm/model.py": FASTER})
+    three.run("rebase", "--onto", "2.0", "--without", "user")
+    assert load_budgets(three.root / "patches/2.0").patches == ("base.patch", "user.patch")

@@ -20,6 +20,7 @@ from vllm_patchset.rebase.pick import Picked, Picker
 from vllm_patchset.rebase.requiring import required_by, without_requirements
 from vllm_patchset.rebase.state import Outcome, State, load, save, state_path
 from vllm_patchset.rebase.target import as_options, with_settings_of
+from vllm_patchset.series.budgets import count_without
 from vllm_patchset.series.choice import Choice
 from vllm_patchset.series.folder import read_series, unlisted, write_series
 from vllm_patchset.series.project import Project
@@ -97,6 +98,7 @@ def _write_pin(project: Project, state: State, repository: Repository, text: str
         for name in ("series", "budgets.toml", "reach.toml"):  # Their comments and reasons carry over.
             if (old / name).exists():
                 shutil.copyfile(old / name, folder / name)
+        count_without(folder, [patch.name for patch in state.patches if patch.status == "upstreamed"])
         write_series(folder, series_of(repository, folder))
         # The very same pin is there if a run was killed just after it had written it.
         names = [path.name for path in folder.iterdir()]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from synccount import Site
 from vllm_patchset.system.errors import BadInput
-from vllm_patchset.system.files import field, read_toml, strings
+from vllm_patchset.system.files import field, read_text, read_toml, strings
+from vllm_patchset.system.storage import write_whole
 from vllm_patchset.upstream.toml_keys import require_known_keys
 
 BUDGETS = "budgets.toml"
@@ -69,3 +70,14 @@ def load_budgets(folder: Path, *, is_finished: bool = True) -> Budgets:
             "and `syncs --write-budgets` to any."
         )
     return Budgets(dict(budgets), frozenset(strings(data, "scenarios", path, [])), strings(data, "patches", path, []))
+
+
+def count_without(folder: Path, names: Collection[str]) -> None:
+    """For patches that upstream has made needless. The counts still hold, so they no longer rest on those."""
+    import tomlkit  # It is slow to load.
+
+    if (path := folder / BUDGETS).exists() and (gone := set(strings(read_toml(path), "patches", path, [])) & {*names}):
+        document = tomlkit.parse(read_text(path))
+        for name in gone:
+            document["patches"].remove(name)  # type: ignore[union-attr]
+        write_whole(path, tomlkit.dumps(document).encode())

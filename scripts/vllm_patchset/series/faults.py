@@ -24,6 +24,7 @@ class Fault:
     mended_by: str = ""
     """A line that ends the fault, whichever patch of the series adds it."""
     releases: str = ""
+    """Those of vLLM on which it is known, if a later one may mend it."""
 
 
 @functools.cache
