@@ -1,22 +1,24 @@
 """The commands that make a wheel or an overlay, and the one that audits it."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from vllm_patchset.checks.summary import summary
-from vllm_patchset.cli.base import FOLDER, Settings, any_pins, command, force_flag, warn_of_omissions
+from vllm_patchset.cli.base import FOLDER, Settings, any_pins, command, force_flag, warn_of_omissions, with_choice
 from vllm_patchset.cli.run_options import build_options, time_limit_option
 from vllm_patchset.index.client import Artifact
 from vllm_patchset.release.run import release
 from vllm_patchset.runner.options import RunOptions
+from vllm_patchset.series.choice import Choice
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.wheel.build import build_wheel
-from vllm_patchset.wheel.overlay.build import build_overlay
+from vllm_patchset.wheel.build_overlay import build_overlay
 from vllm_patchset.wheel.source import SourceBuild, build_from_source
 from vllm_patchset.wheel.verify import verify
 
@@ -25,6 +27,9 @@ _UNTESTED = "dist/untested/"
 """Out of reach of `dist/*.whl`, with which released wheels are installed and uploaded."""
 _out_folder = functools.partial(click.option, "--out", type=FOLDER, metavar="DIR")
 _platform = click.option("--platform", metavar="CPU", help="x86_64, aarch64 or `all`.  [default: this machine's]")
+_plain_version = click.option(
+    "--plain-version", is_flag=True, help="Leave `vllm.__version__` as the release has it, for plugins that compare it."
+)
 
 
 def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None) -> list[Artifact]:
@@ -40,17 +45,26 @@ def _officials(pin: Pin, platform: str | None, source_build: SourceBuild | None)
 
 @command("build", "build", "build --pin 0.11.0 --platform all", "build --from-source --jobs 8")
 @any_pins
+@with_choice
 @_out_folder(help=f"Where the wheel goes.  [default: {_UNTESTED}]")
 @_platform
+@_plain_version
 @build_options
 def build_command(
-    settings: Settings, pin: str, out: Path | None, platform: str | None, source_build: SourceBuild | None
+    settings: Settings,
+    pin: str,
+    choice: Choice,
+    out: Path | None,
+    platform: str | None,
+    plain_version: bool,
+    source_build: SourceBuild | None,
 ) -> None:
     """Build the patched wheel, without testing it."""
     project, index = settings.project, settings.index
     out = out or project.home / _UNTESTED
-    for each in settings.pins_to_build(pin):
-        officials, series = _officials(each, platform, source_build), replay(each, index)
+    for each in settings.pins_to_build(pin, choice):
+        officials = _officials(each, platform, source_build)
+        series = replay(replace(each, plain_version=plain_version), index)
         if source_build:
             print(build_from_source(project, series, source_build, index, out), flush=True)
         for official in officials:
@@ -59,32 +73,40 @@ def build_command(
 
 @command("overlay", "overlay", "overlay --pin tracking --platform aarch64 --out image")
 @any_pins
+@with_choice
 @_out_folder(help=f"Where the overlay goes.  [default: {_UNTESTED}]")
 @_platform
-def overlay_command(settings: Settings, pin: str, out: Path | None, platform: str | None) -> None:
+@_plain_version
+def overlay_command(
+    settings: Settings, pin: str, choice: Choice, out: Path | None, platform: str | None, plain_version: bool
+) -> None:
     """Build one small file that patches an installed official vLLM, without testing it.
 
     `python FILE` applies it, and needs only the standard library. With --platform, its name holds the processor.
     """
     index, out = settings.index, out or settings.project.home / _UNTESTED
-    for each in settings.pins_to_build(pin):
-        series = replay(each, index)
+    for each in settings.pins_to_build(pin, choice):
+        series = replay(replace(each, plain_version=plain_version), index)
         for machine in each.platforms() if platform == "all" and each.wheels else [platform]:
             print(build_overlay(series, index, out, machine), flush=True)
 
 
-@command("release", "release", "release --pin all --platform all --out wheels")
+@command("release", "release", "release --without h264-needed-frames", "release --pin all --platform all --out wheels")
 @any_pins
+@with_choice
 @_out_folder(help=f"Where the wheel goes.  [default: {_RELEASED}]")
 @_platform
+@_plain_version
 @force_flag
 @time_limit_option
 @build_options
 def release_command(
     settings: Settings,
     pin: str,
+    choice: Choice,
     out: Path | None,
     platform: str | None,
+    plain_version: bool,
     force: bool,
     time_limit: int,
     source_build: SourceBuild | None,
@@ -95,7 +117,7 @@ def release_command(
     """
     project, run_options = settings.project, RunOptions(source_build=source_build, time_limit=time_limit)
     out = out or project.home / _RELEASED
-    for each in project.pins(pin):
+    for each in (replace(chosen, plain_version=plain_version) for chosen in choice.on(project.pins(pin))):
         warn_of_omissions(each)
         officials = _officials(each, platform, source_build)
         result, delivery = release(project, each, settings.index, out, run_options, force=force, officials=officials)
@@ -106,11 +128,15 @@ def release_command(
 @command("verify", "verify dist/vllm-0.36.0+patchset.*.whl")
 @click.argument("wheel", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--pin", metavar="PIN", help="A version or `tracking`.  [default: the wheel's version]")
-def verify_command(settings: Settings, wheel: Path, pin: str | None) -> None:
+@with_choice
+def verify_command(settings: Settings, wheel: Path, pin: str | None, choice: Choice) -> None:
     """Show that WHEEL is exactly the official wheel plus the series, or name each member that is not."""
-    verdict = verify(settings.project, wheel, settings.index, pin)
+    verdict = verify(settings.project, wheel, settings.index, pin, choice)
     if verdict.differences:
         print(*verdict.differences, sep="\n", flush=True)
-        raise CheckFailed(f"{wheel} is not {verdict.official.file} plus the series, which gives {verdict.expected}.")
+        raise CheckFailed(
+            f"{wheel} is not {verdict.official.file} plus the series, which gives {verdict.expected}. "
+            "A wheel that was built with --only or --without needs the same here."
+        )
     packing = "byte for byte" if verdict.same_bytes else "member for member; the archive was packed anew"
     print(f"This is {verdict.official.file} (sha256 {verdict.official.sha256}) plus the series, {packing}.")

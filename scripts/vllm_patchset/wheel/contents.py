@@ -7,8 +7,8 @@ from vllm_patchset.series.replay import Replay
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.tree import SYMLINK, File, Tree
 from vllm_patchset.wheel.build_inputs import is_inert
+from vllm_patchset.wheel.overlay.program.stamps import VERSION_FILE
 
-VERSION_FILE = "vllm/_version.py"
 _COMPILED = {".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp", ".pyx", ".rs", ".so"}
 
 
