@@ -1,42 +1,44 @@
 """`python -m synccount calibrate`."""
 
 import argparse
+import functools
 import importlib.util
 import json
 import sys
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 
-from synccount.device import NoGPUError, open_device
+from synccount.calibration.compare import Calibration, Trial
+from synccount.calibration.resuming import Job, Lost, NoJobsError, resumed
 
 _AGREE, _DISAGREE, _NO_GPU, _INTERRUPTED = 0, 1, 3, 130
+
+
+def _trials(what: str, make_jobs: Callable[[], Sequence[Job[list[Trial]]]]) -> list[Trial]:
+    print(f"Running {what} on both devices", file=sys.stderr)
+    found = list[Trial]()
+    for result in resumed(make_jobs):
+        found += [Trial(result.name, "any", "not known", result.cause)] if isinstance(result, Lost) else result
+    return found
 
 
 def calibrate(as_json: bool) -> int:
     import torch
 
-    from synccount.calibration.compare import count_rows, disagreements
-
-    try:
-        with open_device("cuda") as device:
-            gpu, real = torch.cuda.get_device_name(), count_rows(device)
-    except NoGPUError:
+    if not torch.cuda.is_available():
         print(f"error: calibration needs a GPU, and torch {torch.__version__} sees none.", file=sys.stderr)
         return _NO_GPU
-    with open_device("simulated") as device:
-        found = disagreements(count_rows(device), real)
-    if as_json:
-        about = {"torch": torch.__version__, "gpu": gpu, "rows": len(real)}
-        print(json.dumps(about | {"disagreements": list(map(asdict, found))}, indent=2))
-    else:
-        for row in found:
-            print(f"{row.statement}\n    {row.mode} mode: simulated {row.simulated}, cuda {row.cuda}")
-        print(f"{len(real) - len(found)} of {len(real)} rows agree ({gpu}, torch {torch.__version__})")
-    return _DISAGREE if found else _AGREE
+    from synccount.calibration.trials import Gpu, row_jobs, sample_jobs
+
+    rows = _trials("the table's rows", functools.partial(row_jobs, Gpu()))
+    samples = _trials("torch's operator database", functools.partial(sample_jobs, Gpu()))
+    found = Calibration(str(torch.__version__), torch.cuda.get_device_name(), rows, samples)
+    print(json.dumps(found.as_json(), indent=2) if as_json else found)
+    return _AGREE if found.holds else _DISAGREE
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m synccount", description="Count GPU-CPU syncs in torch code.")
-    about = "Run every row of the table on the simulated device and on a GPU, and print where they disagree."
+    about = "Run the table's rows and torch's operator database simulated and on a GPU, and print what disagrees."
     command = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
         "calibrate", help=about, description=about, epilog="Exit codes: 0 all agree, 1 some do not, 3 no GPU."
     )
@@ -47,6 +49,9 @@ def main() -> int:
         return _NO_GPU
     try:
         return calibrate(as_json)
+    except NoJobsError as error:
+        print(f"error: {error}.", file=sys.stderr)
+        return _NO_GPU
     except KeyboardInterrupt:
         return _INTERRUPTED
 

@@ -19,10 +19,10 @@ _MACHINERY = (
 )
 
 
-def caller(start: FrameType | None = None) -> Place:
-    """The innermost frame outside torch and this package, from `start` outward if that is given."""
+def caller(start: FrameType | None = None, *, skipping: str = __file__) -> Place:
+    """The innermost frame outside torch, this package and the file `skipping`, from `start` outward if it is given."""
     frame = start or sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_MACHINERY):
+    while frame.f_back and frame.f_code.co_filename.startswith((*_MACHINERY, skipping)):
         frame = frame.f_back
     # A comprehension has a frame of its own only before Python 3.12. Naming the function around it
     # gives the same site on every version.

@@ -1,6 +1,7 @@
 """The result of a count."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,10 @@ Kind = Literal["sync", "pageable", "overwritten", "unawaited", "unknown"]
 
 class UnknownOperationError(RuntimeError):
     """The simulated device met an operation that its table does not cover, so there is no count."""
+
+    def __init__(self, message: str, operations: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.operations = tuple(dict.fromkeys(operations))
 
 
 class Place(NamedTuple):
@@ -49,7 +54,8 @@ class SyncLog:
             raise UnknownOperationError(
                 f"Cannot count on the simulated device (torch {self.torch}): there is no rule for\n"
                 + "".join(f"  {site}\n" for site in unknown)
-                + "Count on a GPU, or say what the operation costs with Device.declare() or Device.kernel()."
+                + "Count on a GPU, or say what the operation costs with Device.declare() or Device.kernel().",
+                (site.op for site in unknown),
             )
 
     @property

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from synccount.calibration.compare import MODES, run_row
+from synccount.calibration.cases import MODES, count, row
 from synccount.calibration.rows import ROWS
 from synccount.simulated.rules import RULES, rules_for
 
@@ -9,12 +9,12 @@ from synccount.simulated.rules import RULES, rules_for
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("statement", "syncs"), ROWS.items())
 def test_row(device, mode, statement, syncs):
-    log = run_row(device, statement, mode)
+    log = count(device, row(statement, mode))
     assert log.count == syncs, log
 
 
 def test_every_operator_in_the_table_has_a_row(simulated):
-    seen = {op for statement in ROWS for op in run_row(simulated, statement, "grad").operations}
+    seen = {op for statement in ROWS for op in count(simulated, row(statement, "grad")).operations}
     assert set(simulated.rules) - seen == set()
 
 

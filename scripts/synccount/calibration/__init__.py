@@ -1,1 +1,1 @@
-"""Is the simulation true? `rows` has a statement for each case in the table, and `compare` runs them on two devices."""
+"""Is the simulation true? `rows` and `database` have the cases, `trials` runs them, and `compare` judges."""

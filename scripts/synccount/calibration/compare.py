@@ -1,53 +1,77 @@
-"""Counting every row on a device, and setting two devices' counts side by side."""
+"""Judging what the simulation and a GPU did in the same cases. It needs no torch."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import torch
-
-from synccount.backend import Device
-from synccount.calibration.rows import ROWS, operands
-from synccount.log import SyncLog
-
-MODES = {"grad": torch.enable_grad, "inference": torch.inference_mode}
-"""torch dispatches composite operators differently under each."""
-
-Counts = Mapping[tuple[str, str], int | str]
-"""By mode and statement, the syncs or else the error."""
+NO_RULE = "no rule for "
 
 
 @dataclass(frozen=True)
-class Disagreement:
+class Trial:
     statement: str
     mode: str
     simulated: int | str
+    """The syncs, or why there is no count."""
     cuda: int | str
+    waited: bool | None = None
+    """Whether the host waited for the GPU's earlier work. None where a copy from pageable memory may do either."""
+
+    @property
+    def is_counted(self) -> bool:
+        return isinstance(self.simulated, int) and isinstance(self.cuda, int)
+
+    @property
+    def agrees(self) -> bool:
+        """A case that raises confirms nothing, even if it raises on both."""
+        return self.is_counted and self.simulated == self.cuda and self.waited in (None, bool(self.simulated))
+
+    def __str__(self) -> str:
+        waited = {True: ", and the host waited", False: ", and the host did not wait", None: ""}[self.waited]
+        return f"{self.statement}\n    {self.mode} mode: simulated {self.simulated}, cuda {self.cuda}{waited}"
 
 
-def run_row(device: Device, statement: str, mode: str) -> SyncLog:
-    with MODES[mode]():
-        # A GPU loads kernels and sets libraries up on first use, which is no part of an operation's cost.
-        exec(statement, operands())
-        names = operands()
-        with device.count() as log:
-            exec(statement, names)
-    return log
+@dataclass(frozen=True)
+class Calibration:
+    torch: str
+    gpu: str
+    rows: Sequence[Trial]
+    samples: Sequence[Trial]
+    """Of torch's operator database."""
 
+    @property
+    def compared(self) -> list[Trial]:
+        """The table claims to count every row, but not every operator: where it raises, it gives no wrong count."""
+        return [trial for trial in self.samples if trial.is_counted]
 
-def count_rows(device: Device) -> Counts:
-    def count(statement: str, mode: str) -> int | str:
-        try:
-            return run_row(device, statement, mode).count
-        except Exception as error:  # One row that fails must not hide the others.
-            return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+    @property
+    def disagreements(self) -> list[Trial]:
+        return [trial for trial in (*self.rows, *self.compared) if not trial.agrees]
 
-    return {(mode, statement): count(statement, mode) for mode in MODES for statement in ROWS}
+    @property
+    def holds(self) -> bool:
+        return bool(self.rows and self.compared) and not self.disagreements
 
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "torch": self.torch,
+            "gpu": self.gpu,
+            "rows": len(self.rows),
+            "samples": len(self.samples),
+            "compared": len(self.compared),
+            "disagreements": [asdict(trial) for trial in self.disagreements],
+            "not_compared": [asdict(trial) for trial in self.samples if not trial.is_counted],
+        }
 
-def disagreements(simulated: Counts, cuda: Counts) -> list[Disagreement]:
-    """A row that raises confirms nothing, even if it raises on both."""
-    return [
-        Disagreement(statement, mode, found, cuda[mode, statement])
-        for (mode, statement), found in simulated.items()
-        if isinstance(found, str) or found != cuda[mode, statement]
-    ]
+    def __str__(self) -> str:
+        rows, samples = (sum(trial.agrees for trial in each) for each in (self.rows, self.samples))
+        without_rule = sum(str(trial.simulated).startswith(NO_RULE) for trial in self.samples)
+        raising = len(self.samples) - len(self.compared) - without_rule
+        return "\n".join(
+            [
+                *map(str, self.disagreements),
+                f"{rows} of {len(self.rows)} rows agree ({self.gpu}, torch {self.torch})",
+                f"{samples} of {len(self.compared)} samples of torch's operators agree. Not compared: "
+                f"{without_rule} that have no rule, and {raising} that raise",
+            ]
+        )

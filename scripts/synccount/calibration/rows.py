@@ -183,6 +183,14 @@ FREE = [
     "[F.interpolate(x[None], 8, mode=mode) for mode in ('nearest', 'linear')]",
     "[F.interpolate(image, 2, mode=mode, antialias=True) for mode in ('bilinear', 'bicubic')]",
     "F.adaptive_avg_pool2d(image, 3); F.adaptive_max_pool2d(image, 3); F.avg_pool3d(image, 2); F.max_pool3d(image, 2)",
+    "[F.interpolate(each, 8, mode=mode) for each in (x[None], image[None]) for mode in ('nearest', 'nearest-exact')]",
+    "F.adaptive_avg_pool3d(image, 3); F.adaptive_max_pool3d(image, 3); F.soft_margin_loss(x, x); x.nanmedian(0)",
+    "x.diag(); torch.alias_copy(x); torch.as_strided_copy(x, [2], [1]); torch.expand_copy(v, [2, 3]); torch.t_copy(x)",
+    "x.narrow_copy(0, 0, 1); torch.permute_copy(x, [1, 0]); torch.squeeze_copy(x); torch.unsqueeze_copy(x, 0)",
+    "torch.transpose_copy(x, 0, 1); torch.unbind_copy(x); torch.unfold_copy(x, 0, 2, 1); torch.view_copy(x, [12])",
+    "x.as_strided_scatter(v, [3], [1]); torch.empty_permuted([2, 3], [1, 0], device='cuda'); torch.randint_like(x, 3)",
+    "F.pairwise_distance(x, x); F.bilinear(x, x, x[None, :3]); torch.cdist(x, x, 2, 'use_mm_for_euclid_dist')",
+    "x.cauchy_(); x.geometric_(0.5); x.log_normal_(); torch.normal(x, 1.0)",
     "F.nll_loss(image, image[0, :1].long()); F.binary_cross_entropy(image, image); F.huber_loss(x, x)",
     "F.binary_cross_entropy_with_logits(x, x); F.smooth_l1_loss(x, x)",
     "trained(lambda w: F.avg_pool2d(F.max_pool2d(F.group_norm(F.conv2d(w, w, padding=2), 1), 2), 2), image)",
@@ -201,6 +209,11 @@ if _TORCH >= (2, 10):
     _GROUPED = "torch._grouped_mm(wide{0}, wide{0}.repeat(2, 1, 1).mT, ends)"
     BLOCKING[_GROUPED.format("")] = 1
     FREE.append(_GROUPED.format(".bfloat16()"))
+
+if _TORCH < (2, 9):
+    BLOCKING["torch.normal(x, x)"] = 1
+elif _TORCH >= (2, 14):
+    FREE.append("torch.normal(x, x)")
 
 if importlib.util.find_spec("torchvision"):
     BLOCKING["from torchvision.ops import nms; nms(wide[:, :4], wide[0], 0.5)"] = 1

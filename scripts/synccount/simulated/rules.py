@@ -123,6 +123,16 @@ def _device_scalars(*names: str) -> Callable[[Arguments], int]:
     return lambda arguments: sum(on_device(arguments.get(name)) for name in names)
 
 
+def _with_tensor(name: str, syncs: int | None) -> Callable[[Arguments], int | None]:
+    """For an operator that blocks only where this argument is a tensor, and not a number."""
+
+    def count(arguments: Arguments) -> int | None:
+        given = arguments.get(name)
+        return syncs if isinstance(given, torch.Tensor) and given.numel() else 0
+
+    return count
+
+
 _NO_READ = "its CUDA kernel takes sizes from the inputs' shapes and checks values with device asserts"
 
 RULES = (
@@ -146,15 +156,20 @@ RULES = (
     Rule("searchsorted", _sorter, "BucketizationUtils.h"),
     Rule("bincount", _bincount, "cuda/SummaryOps.cu"),
     Rule("torchvision::nms", lambda arguments: int(arguments["dets"].numel() > 0), "torchvision's cuda/nms_kernel.cu"),
+    Rule("normal", _with_tensor("std", 1), "DistributionTemplates.h, which reads the least back", before=(2, 9)),
+    Rule("normal", _with_tensor("std", None), "the check changes between these two", since=(2, 9), before=(2, 14)),
+    Rule("normal", 0, "DistributionTemplates.h, which checks with a device assert", since=(2, 14)),
+    Rule("randint_like", _with_tensor("high", None), "TensorFactories.cpp"),
+    Rule("nanmedian", lambda arguments: 0 if "dim" in arguments else None, "cuda/Sorting.cpp"),
     Rule("linspace logspace", _device_scalars("start", "end"), "RangeFactories.cpp"),
     Rule(
         "empty empty_like empty_strided new_empty new_empty_strided zeros zeros_like new_zeros ones ones_like "
-        "new_ones full full_like new_full scalar_tensor arange eye fill zero",
+        "new_ones full full_like new_full scalar_tensor arange eye fill zero empty_permuted",
         0,
         "TensorFactories.cpp, Fill.cpp, cuda/RangeFactories.cu",
     ),
     Rule(
-        "rand rand_like randn randn_like randint randperm uniform normal_ exponential",
+        "rand rand_like randn randn_like randint randperm uniform normal_ exponential cauchy geometric log_normal",
         0,
         "cuda/DistributionTemplates.h, cuda/Randperm.cu",
     ),
@@ -199,6 +214,17 @@ RULES = (
         "TensorShape.cpp, TensorTransformations.cpp, PixelShuffle.cpp, cuda/TensorFactories.cu: views and copies",
     ),
     Rule(
+        "alias_copy as_strided_copy diagonal_copy expand_copy narrow_copy permute_copy squeeze_copy t_copy "
+        "transpose_copy unbind_copy unfold_copy unsqueeze_copy view_copy as_strided_scatter",
+        0,
+        "TensorShape.cpp and torchgen/gen_functionalization_type.py: a view, and a copy within the device",
+    ),
+    Rule(
+        "norm _euclidean_dist _trilinear soft_margin_loss",
+        0,
+        "ReduceOps.cpp, Distance.cpp, Linear.cpp, Loss.cpp: made of reductions, products and elementwise kernels",
+    ),
+    Rule(
         "scatter_reduce take put var_mean std_mean dist renorm trace cummax cummin logcumsumexp kthvalue median",
         0,
         f"cuda/ScatterGatherKernel.cu, cuda/IndexKernel.cu, cuda/ScanKernels.cpp, cuda/Sorting.cpp: {_NO_READ}",
@@ -209,7 +235,8 @@ RULES = (
         "reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d im2col col2im grid_sampler_2d "
         "grid_sampler_3d upsample_nearest1d upsample_linear1d upsample_trilinear3d _upsample_nearest_exact2d "
         "_upsample_bilinear2d_aa _upsample_bicubic2d_aa _adaptive_avg_pool2d adaptive_max_pool2d avg_pool3d "
-        "max_pool3d_with_indices",
+        "max_pool3d_with_indices upsample_nearest3d _upsample_nearest_exact1d _upsample_nearest_exact3d "
+        "_adaptive_avg_pool3d adaptive_max_pool3d",
         0,
         f"cuda/ReflectionPad.cu, cuda/Im2Col.cu, cuda/GridSampler.cu, cuda/UpSample*.cu, cuda/*Pooling*.cu: {_NO_READ}",
     ),

@@ -1,6 +1,6 @@
 """Stand-ins for the parts of `torch.cuda` that ordinary code calls. Work is done at once; `order` keeps its place."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
@@ -9,18 +9,13 @@ import torch
 
 from synccount.backend import current
 from synccount.moves import GPU
-from synccount.simulated import order
+from synccount.simulated import hardware, order
 from synccount.simulated.legacy_types import CUDA_TYPES
 from synccount.simulated.state import Simulation
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:
     return None
-
-
-def _no_op() -> Callable[..., None]:
-    """A new function each time: dynamo refuses one object under two of torch's names."""
-    return lambda *args, **kwargs: None
 
 
 def _simulation() -> Simulation | None:
@@ -114,9 +109,8 @@ def fake_runtime() -> Iterator[None]:
         "is_available": lambda: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
-        "set_device": _no_op(),
-        "empty_cache": _no_op(),
-        "get_device_capability": lambda device=None: (9, 0),  # Where the table depends on the GPU, it is Hopper's.
+        "set_device": hardware.no_op(),
+        "empty_cache": hardware.no_op(),
         "is_bf16_supported": lambda including_emulation=True: True,
         "is_current_stream_capturing": lambda: False,
         "get_rng_state": lambda device="cuda": torch.get_rng_state(),  # The device draws the CPU's numbers.
@@ -129,7 +123,7 @@ def fake_runtime() -> Iterator[None]:
         "synchronize": lambda device=None: _wait(order.all_work(), "cuda.synchronize"),
     }
     with (
-        mock.patch.multiple(torch.cuda, **replacements, **CUDA_TYPES),
+        mock.patch.multiple(torch.cuda, **replacements, **hardware.for_cuda(), **CUDA_TYPES),
         mock.patch.multiple(torch.cuda.device, __enter__=_nothing, __exit__=_nothing),
         mock.patch.multiple(torch, Event=Event, Stream=Stream),
         mock.patch.multiple(
@@ -138,8 +132,9 @@ def fake_runtime() -> Iterator[None]:
             current_stream=lambda device=None: _current_stream(),
             current_device_index=lambda: 0,
             set_stream=lambda stream: _set_stream(stream.stream_id),
-            set_device_index=_no_op(),
+            set_device_index=hardware.no_op(),
             is_available=lambda: True,
+            **hardware.for_accelerator(),
         ),
     ):
         yield

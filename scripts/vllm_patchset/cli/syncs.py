@@ -137,8 +137,18 @@ def syncs_command(
             note(f"{function.name} in {function.file} syncs more than on stock. Fill in its `reason` before `test`.")
 
 
-@command("calibrate", "calibrate --pin tracking")
+@command("calibrate", "calibrate --pin tracking", "calibrate --python /opt/venv/bin/python --json")
 @one_pin
-def calibrate_command(settings: Settings, pin: str) -> None:
-    """Check the sync counter's table against a GPU, with the pin's torch."""
-    click.get_current_context().exit(calibrate(settings.project, settings.project.pin(pin), settings.index))
+@click.option(
+    "--python",
+    type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+    metavar="FILE",
+    help="An interpreter with torch, in place of the pin's environment.",
+)
+@json_flag
+def calibrate_command(settings: Settings, pin: str, python: Path | None, as_json: bool) -> None:
+    """Check the sync counter against a GPU, on its table's rows and on torch's operator database."""
+    project = settings.project
+    click.get_current_context().exit(
+        calibrate(project, project.pin(pin), settings.index, python and python.absolute(), as_json)
+    )

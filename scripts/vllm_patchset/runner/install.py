@@ -67,11 +67,12 @@ def _interpreter(pin: Pin, index: Index, run_options: RunOptions) -> tuple[Path,
     return python, _device(python, run_options.device)
 
 
-def calibrate(project: Project, pin: Pin, index: Index) -> int:
-    """`python -m synccount calibrate` with the pin's torch. Returns its exit code."""
-    python = environment.interpreter(pin, index)
+def calibrate(project: Project, pin: Pin, index: Index, python: Path | None = None, as_json: bool = False) -> int:
+    """`python -m synccount calibrate`, with the pin's torch unless `python` has another. Returns its exit code."""
+    python = python or environment.interpreter(pin, index)
+    command: list[str | Path] = [python, "-E", "-B", "-m", "synccount", "calibrate", *(["--json"] if as_json else [])]
     with _scratch(project, pin) as scratch:
-        return subprocess.run([python, "-E", "-B", "-m", "synccount", "calibrate"], cwd=scratch / "lib").returncode
+        return subprocess.run(command, cwd=scratch / "lib").returncode
 
 
 def _share_bytecode(stock: Path, patched: Path) -> None:
