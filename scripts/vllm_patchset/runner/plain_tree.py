@@ -3,19 +3,23 @@
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from vllm_patchset.runner.core import PATCHED, STOCK
 from vllm_patchset.series.folder import read_series
-from vllm_patchset.series.replay import Replay, replay_on
+from vllm_patchset.series.patchfile.apply import apply_patch
+from vllm_patchset.series.patchfile.diffs import FileDiff
+from vllm_patchset.series.patchfile.reader import Patch
+from vllm_patchset.series.replay import Replay, Step
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.git import Repository
-from vllm_patchset.system.tree import EXECUTABLE, REGULAR, Commit, File, is_safe_path, write_commits
+from vllm_patchset.system.tree import EXECUTABLE, REGULAR, Commit, File, Tree, is_safe_path, write_commits
 from vllm_patchset.upstream.pin import Pin
 from vllm_patchset.upstream.source import UPSTREAM_REF
-from vllm_patchset.wheel.contents import VERSION_FILE, swappable_changes
+from vllm_patchset.wheel.contents import VERSION_FILE, is_built, swappable_changes
 from vllm_patchset.wheel.records import local_version
 
 
@@ -32,17 +36,47 @@ def _require_release(tree: Path, pin: Pin) -> None:
         raise BadInput(f"{tree} holds vLLM {found[1]}, and this series is for stock {pin.version}. Try another --pin.")
 
 
+def _is_source(tree: Path) -> bool:
+    """Otherwise only vllm/ is vLLM's: in site-packages, a tests/ folder is some other package's."""
+    return (tree / "setup.py").exists() and not any(tree.glob("vllm-*.dist-info"))
+
+
+def _holds(tree: Path, path: str) -> bool:
+    """Whether the tree has the part of vLLM's source that the path is in."""
+    top, _, rest = path.partition("/")
+    return top == "vllm" or (_is_source(tree) and (not rest or is_built(path) or (tree / top).is_dir()))
+
+
+def _held_part(patch: Patch, tree: Path) -> Patch:
+    """Without its changes to tests, docs and the like where the tree has none, as a wheel has not."""
+    diffs = list[FileDiff]()
+    for diff in patch.diffs:
+        paths = [path for path in (diff.old, diff.new) if path]
+        if not paths or _holds(tree, paths[0]):
+            diffs.append(diff)
+        elif any(map(is_built, paths)):
+            raise BadInput(
+                f"{patch.name} needs {paths[0]}, which is no part of an installed vLLM such as {tree}. "
+                "Leave out --source, and give --from-source if it is compiled."
+            )
+    return replace(patch, diffs=tuple(diffs))
+
+
 def replay_in(tree: Path, pin: Pin, repository: Path) -> Replay:
     """The series on the tree. Only the files that the patches name and upstream's tests go into `repository`."""
     _require_release(tree, pin)
-    paths = {path for patch in read_series(pin.folder) for diff in patch.diffs for path in (diff.old, diff.new) if path}
-    if (tree / "setup.py").exists():  # In site-packages, a tests/ folder is some other package's.
+    patches = [_held_part(patch, tree) for patch in read_series(pin.folder)]
+    paths = {path for patch in patches for diff in patch.diffs for path in (diff.old, diff.new) if path}
+    if _is_source(tree):
         paths |= {path.relative_to(tree).as_posix() for path in tree.glob("tests/**/*")}
+    else:
+        paths = {path for path in paths if path.startswith("vllm/")}
     files = {path: file for path in filter(is_safe_path, paths) if (file := _read(tree / path))}
     upstream = Repository.create(repository, bare=True)
     write_commits(upstream, UPSTREAM_REF, [Commit(b"A plain tree\n", files)])
+    patched = Tree(upstream, UPSTREAM_REF)
     try:
-        return replay_on(pin, upstream)
+        return Replay(pin, upstream, tuple(Step(patch, apply_patch(patch, patched)) for patch in patches), patched)
     except CheckFailed as error:
         raise CheckFailed(f"{error}\nIs {tree} really stock vLLM {pin.version}?") from None
 
@@ -52,6 +86,8 @@ def _place(source: str, target: str) -> None:
         Path(target).symlink_to(source)
     else:
         shutil.copyfile(source, target)
+        if Path(source).stat().st_mode & 0o100:  # Such as the Rust front end.
+            Path(target).chmod(0o755)
 
 
 def install(tree: Path, series: Replay, folders: Mapping[str, Path]) -> dict[str, str]:

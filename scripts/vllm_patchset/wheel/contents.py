@@ -17,6 +17,10 @@ def _is_inert(path: PurePosixPath) -> bool:
     return path.parts[0] in _NEVER_BUILT or (path.parts[0] != "vllm" and path.suffix == ".md")
 
 
+def is_built(path: str) -> bool:
+    return not _is_inert(PurePosixPath(path))
+
+
 def _objection(path: str, before: File | None, after: File | None, shipped: File | None) -> str | None:
     if PurePosixPath(path).suffix in _COMPILED or not path.startswith("vllm/"):
         return "is compiled code or steers the build"
