@@ -37,7 +37,8 @@ jobs:
         env:
           PIN: ${{ matrix.pin }}
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: gpu-${{ matrix.pin }}
           path: ${{ runner.temp }}/gpu
+          retention-days: 30
