@@ -42,7 +42,17 @@ def count(scenario: Scenario) -> Count:
         finished = all(answer.finished for answer in engine.generate(*scenario.requests, staggered=scenario.staggered))
     if not finished or (has_media and not encoder_calls):
         raise RuntimeError(f"{scenario.name} did not run its encoder and finish, so its count means nothing")
-    return count_of(log, excuses)
+    return replace(count_of(log, excuses), flagged=_flagged(scenario))
+
+
+def _flagged(scenario: Scenario) -> tuple[synccount.Site, ...] | None:
+    """The scenario once more, under vLLM's own check."""
+    engine = _engine(scenario)
+    if (check := adapter().upstreams_check(engine.llm)) is None:
+        return None
+    with check as log:
+        engine.generate(*scenario.requests, staggered=scenario.staggered)
+    return _portable(log.sites)
 
 
 def count_of(log: synccount.SyncLog, excuses: Excuses) -> Count:

@@ -51,15 +51,22 @@ def watch_fixture() -> object:
     return watch
 
 
+@functools.cache
+def _measured(build: str) -> Measured:
+    return loads(Measured, Path(os.environ["MODELCHECK_MEASUREMENTS"], f"{build}.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def recorded_dtype(recorded: object) -> str:
+    """That of the recorded answers: "float32", or "bfloat16" with vLLM's own kernels on a GPU."""
+    return _measured("patched").dtype
+
+
 @pytest.fixture(scope="session")
 def recorded() -> Callable[..., list[Answer]]:
     """`recorded(build, scenario, media)` gives the answers that the sync-count run left."""
 
-    @functools.cache
-    def measured(build: str) -> Measured:
-        return loads(Measured, Path(os.environ["MODELCHECK_MEASUREMENTS"], f"{build}.json").read_text())
-
     def load(build: str, scenario: Scenario, media: str = "own") -> list[Answer]:
-        return measured(build).answers[scenario.name][media]
+        return _measured(build).answers[scenario.name][media]
 
     return load

@@ -44,6 +44,7 @@ def main(out: Path, media: list[str]) -> None:
         known=tuple(scenario.name for scenario in chosen),
         left_out=tuple(scenario.name for scenario in runnable_scenarios() if scenario not in chosen),
         opt_in=bundled_names(),
+        dtype=chosen_adapter().DTYPE,
     )
     out.write_text(dumps(whole))
 

@@ -40,6 +40,8 @@ class Count:
     unawaited: tuple[Site, ...] = ()
     excused: dict[str, bool] = field(default_factory=dict)
     """By a sync's FILE:LINE, whether it is inside upstream's `gpu_sync_allowed()`, if the release has that."""
+    flagged: tuple[Site, ...] | None = None
+    """What upstream's `VLLM_GPU_SYNC_CHECK` warns of. None if that did not run: it needs a GPU, and 0.11 has none."""
 
     @property
     def syncs(self) -> int:
@@ -72,6 +74,8 @@ class Measured:
     """Those that this release could run, and that the pin does not choose. A copy from `init` lets it choose none."""
     opt_in: tuple[str, ...] = ()
     """Those that the project may never have seen, since a newer tool brings them. Its own are not among them."""
+    dtype: str = "float32"
+    """That in which the answers were computed."""
 
 
 # `modelcheck.examine`

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from modelcheck.definitions import BadDefinition
 from modelcheck.setups import Setup
-from synccount import Site
+from synccount import Site, SyncLog
 
 if TYPE_CHECKING:
     from modelcheck.micro_cases import Case
@@ -51,6 +52,8 @@ class Adapter(Protocol):
     """What is not vLLM's own, for the report."""
     ENCODER_METHOD: str
     """The name of the model's method that encodes images."""
+    DTYPE: str = "float32"
+    """That in which the scenarios' engines compute."""
     ENGINE_OPTIONS: ClassVar[Mapping[str, Any]] = {}
     """What `vllm.LLM` and `vllm serve` need under this adapter, whatever the model."""
     ENGINE_MODULES: tuple[str, ...] = ()
@@ -71,6 +74,10 @@ class Adapter(Protocol):
     def runs(self, setup: Setup) -> bool:
         """Whether this generation has all that the setup asks for."""
         return True
+
+    def upstreams_check(self, llm: Any) -> AbstractContextManager[SyncLog] | None:
+        """A block in which vLLM's own check for syncs is on, with what it finds. None where that cannot run."""
+        return None
 
     def register(self, architectures: Iterable[str]) -> None:
         """Given a class, the registry does not inspect it in a subprocess, which would import all of vLLM again."""

@@ -13,12 +13,28 @@ from modelcheck.micro_cases import hollow
 from modelcheck.setups import Setup
 
 _LEAST_KV_CACHE_BYTES = 1 << 22
+SHARING_THE_GPU = {"gpu_memory_utilization": 0.05, "kv_cache_memory_bytes": _LEAST_KV_CACHE_BYTES}
+"""Both builds run at once. Given these, vLLM neither claims the GPU nor measures it; the worker sizes the cache."""
 _USERS_LENGTH, _FRONT_END_LENGTH = 4096, 32768
 
 
-def choose_platform(class_path: str) -> None:
-    # The counter sees one thread, so the engine core must run in this one.
+def _keep_in_this_thread() -> None:
+    """The counter sees one thread, so the engine core must run in this one."""
     os.environ.update(VLLM_ENABLE_V1_MULTIPROCESSING="0", VLLM_LOGGING_LEVEL="ERROR", VLLM_PLUGINS="")
+
+
+def use_own_platform() -> None:
+    """vLLM finds the GPU and loads its kernels, as it does for its users."""
+    _keep_in_this_thread()
+    os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+    from vllm.platforms import current_platform
+
+    if not current_platform.is_cuda():
+        raise RuntimeError(f"vLLM chose {type(current_platform).__name__}, and not its CUDA platform")
+
+
+def choose_platform(class_path: str) -> None:
+    _keep_in_this_thread()
     torch.backends.cudnn.allow_tf32 = False  # On a GPU, convolutions would not be fp32.
     import vllm.platforms
 

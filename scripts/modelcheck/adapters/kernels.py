@@ -147,7 +147,7 @@ def lora_shrink(
             out.zero_()
             for adapter, rows in _rows_by_adapter(order, counts, starts, ids):
                 for index, stacked in enumerate(stacks):
-                    out[index, rows] = scale * x[rows] @ stacked[adapter, 0].T
+                    out[index, rows] = (scale * x[rows] @ stacked[adapter, 0].T).to(out.dtype)
 
 
 def lora_expand(
@@ -167,7 +167,8 @@ def lora_expand(
     if not no_lora.item():
         with launch("lora_expand", x, *stacks, out, order):
             for adapter, rows in _rows_by_adapter(order, counts, starts, ids):
-                update = torch.cat([x[index, rows] @ stacked[adapter, 0].T for index, stacked in enumerate(stacks)], 1)
+                halves = x[:, rows].to(out.dtype)  # vLLM keeps them in fp32, whatever the model's dtype.
+                update = torch.cat([halves[index] @ stacked[adapter, 0].T for index, stacked in enumerate(stacks)], 1)
                 columns = slice(offset_start, offset_start + update.shape[1])
                 out[rows, columns] = out[rows, columns] + update if add_inputs else update
 

@@ -58,6 +58,8 @@ def races(scenario: Scenario) -> Iterator[tuple[str, Site]]:
 def _hazards(scenario: Scenario) -> Iterator[str]:
     stock, patched = scenario.stock, scenario.patched
     yield from (f"{what}: {site}" for what, site in races(scenario))
+    for site in _beyond(stock.flagged or (), patched.flagged or ()):
+        yield f"vLLM's own VLLM_GPU_SYNC_CHECK warns of more than on stock: {site}"
     for site in patched.pageable:
         # Marking a copy non-blocking without pinning it would hide a sync from the count and keep the stall.
         if Function.of(site) in totals(stock.sites).keys() - totals(stock.pageable).keys():

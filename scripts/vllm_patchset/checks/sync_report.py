@@ -34,6 +34,7 @@ def _site_lines(build: str, count: Count) -> list[str]:
         "pageable ": count.pageable,
         "race ": count.overwritten,
         "unawaited ": count.unawaited,
+        "VLLM_GPU_SYNC_CHECK ": count.flagged or (),
     }
     return [f"  {build:8}{kind}{site}" for kind, sites in kinds.items() for site in sites]
 

@@ -37,7 +37,7 @@ class Measurements:
         def side(count: Count) -> dict[str, Any]:
             lists = asdict(count)
             excused = lists.pop("excused")
-            for site in (site for sites in lists.values() for site in sites):
+            for site in (site for sites in lists.values() for site in sites or ()):
                 site["excused"] = excused.get(f"{site['file']}:{site['line']}")
             return {"syncs": count.syncs, **lists}
 

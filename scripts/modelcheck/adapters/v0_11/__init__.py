@@ -1,7 +1,10 @@
-"""vLLM 0.11: the GPU worker, `GPUModelRunner` and two attention back ends, on the simulated device."""
+"""vLLM 0.11: the GPU worker, `GPUModelRunner` and two attention back ends, over stand-ins for the kernels.
 
-import types
+On a GPU where its compiled kernels work, they run instead, on vLLM's own CUDA platform.
+"""
+
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 from unittest import mock
@@ -10,8 +13,8 @@ import torch
 
 from modelcheck.adapters import kernels
 from modelcheck.adapters.base import Adapter, FrontEnd
-from modelcheck.adapters.common import choose_platform, start_engine
-from modelcheck.device import ON_GPU
+from modelcheck.adapters.common import choose_platform, start_engine, use_own_platform
+from modelcheck.adapters.loading import has_real_kernels, the_gpu
 from modelcheck.micro_cases import Case
 from modelcheck.setups import Setup
 from synccount import Site
@@ -31,9 +34,6 @@ def _stand_in_for_kernels() -> None:
     UnquantizedFusedMoEMethod.forward_native = kernels.fused_moe
     # Where NCCL is asked for and missing, vLLM falls back to gloo.
     torch.distributed.is_backend_available = lambda backend: backend == "gloo"
-    # The runner asks for this alone, to tune cascade attention.
-    if not ON_GPU:
-        vars(torch.cuda)["get_device_properties"] = lambda device=None: types.SimpleNamespace(multi_processor_count=108)
 
 
 class Adapter011(Adapter):
@@ -42,7 +42,7 @@ class Adapter011(Adapter):
         "prefill, one decode step and greedy sampling, on tiny random checkpoints in fp32, after start-up profiling."
     )
     STAND_INS: tuple[str, ...] = (
-        "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
+        the_gpu(),
         "eager mode replaces torch.compile and CUDA graphs",
         "plain torch, taken not to block, replaces the attention, KV-cache and fused-MoE kernels",
         "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
@@ -60,16 +60,22 @@ class Adapter011(Adapter):
         is_later = setup.attention == "flashinfer" or setup.depth > 2
         return not (setup.pruning or setup.tower_lora or setup.lora or is_later)
 
-    def start(self, setup: Setup, folder: Path) -> Any:
-        from vllm.attention import selector
+    def _choosing_for_towers(self, name: str) -> AbstractContextManager[object]:
         from vllm.platforms import _Backend, current_platform
 
         backends = {"flash": _Backend.FLASH_ATTN, "sdpa": _Backend.TORCH_SDPA}
-        type(current_platform).vision_backend = backends[setup.vision_attention]
+        type(current_platform).vision_backend = backends[name]
+        return nullcontext()
+
+    def start(self, setup: Setup, folder: Path) -> Any:
+        from vllm.attention import selector
+        from vllm.platforms import _Backend
+
         selector.global_force_attn_backend(_Backend.TRITON_ATTN if setup.attention == "triton" else None)
         selector._cached_get_attn_backend.cache_clear()
         ahead = {"async_scheduling": True, "distributed_executor_backend": "uni"} if setup.depth else {}
-        return start_engine(setup, folder, {**self.ENGINE_OPTIONS, **ahead})
+        with self._choosing_for_towers(setup.vision_attention):
+            return start_engine(setup, folder, {"dtype": self.DTYPE, **self.ENGINE_OPTIONS, **ahead})
 
     def prepare_for_any(self, config: Any) -> Mapping[str, Any]:
         from vllm.multimodal import audio
@@ -110,4 +116,24 @@ class Adapter011(Adapter):
         return CASES
 
 
-ADAPTER = Adapter011()
+class RealKernels011(Adapter011):
+    DTYPE = "bfloat16"
+    COVERS = Adapter011.COVERS.replace("in fp32", "in bf16 with vLLM's compiled kernels")
+    STAND_INS = ("there is one GPU", "eager mode replaces torch.compile and CUDA graphs")
+    ENGINE_OPTIONS: ClassVar[Mapping[str, Any]] = {
+        **Adapter011.ENGINE_OPTIONS,
+        "worker_cls": f"{__name__}.worker.SimulatedWorker",
+    }
+
+    def activate(self) -> None:
+        use_own_platform()
+
+    def _choosing_for_towers(self, name: str) -> AbstractContextManager[object]:
+        from vllm.platforms import _Backend, current_platform
+
+        if name == "flash":  # It is the platform's own choice wherever it runs.
+            return nullcontext()
+        return mock.patch.object(type(current_platform), "get_vit_attn_backend", return_value=_Backend.TORCH_SDPA)
+
+
+ADAPTER = RealKernels011() if has_real_kernels() else Adapter011()

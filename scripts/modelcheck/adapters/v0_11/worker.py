@@ -1,4 +1,4 @@
-"""vLLM's GPU worker, without the parts that ask the driver about memory."""
+"""vLLM's GPU worker, without the parts that ask the driver about memory. It also serves on a real GPU."""
 
 import torch
 from vllm.v1.worker.gpu_model_runner import GPUModelRunner

@@ -1,19 +1,26 @@
-"""vLLM 0.33 to 0.36: its own CUDA platform, worker and runner, over stand-ins for the driver and the kernels."""
+"""vLLM 0.33 to 0.36: its own CUDA platform, worker and runner, over stand-ins for the driver and the kernels.
 
+On a GPU where its compiled kernels work, they run instead.
+"""
+
+import importlib.util
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+from unittest import mock
 
 from modelcheck.adapters.base import Adapter, FrontEnd
-from modelcheck.adapters.common import choose_platform, start_engine
-from modelcheck.adapters.v0_35 import any_model, compiled, driver, launchers
+from modelcheck.adapters.common import SHARING_THE_GPU, choose_platform, start_engine, use_own_platform
+from modelcheck.adapters.loading import has_real_kernels, the_gpu
+from modelcheck.adapters.v0_35 import any_model, compiled, driver, flashinfer, launchers, sync_check
 from modelcheck.device import ON_GPU
 from modelcheck.micro_cases import Case
 from modelcheck.releases import is_among
 from modelcheck.setups import LORA_RANK, Setup
-from synccount import Site
+from synccount import Site, SyncLog
 
 SERVES = ">=0.33,<0.37"
 _ATTENTION: Mapping[str, Mapping[str, Any]] = {
@@ -31,13 +38,14 @@ class Adapter035(Adapter):
         "scenario names them. Syncs inside gpu_sync_allowed() count like any other."
     )
     STAND_INS: tuple[str, ...] = (
-        "there is one GPU" if ON_GPU else "the GPU is simulated, and there is one",
+        the_gpu(),
         "eager mode replaces torch.compile and CUDA graphs",
         "plain torch, taken not to block, replaces the compiled operators and the attention, KV-cache and LoRA kernels",
         *["the other Triton kernels run in its interpreter, and are declared by name not to block"] * (not ON_GPU),
         "norms, activations and rotary embeddings run in vLLM's own plain-torch form",
     )
     ENCODER_METHOD = "embed_multimodal"
+    ENGINE_OPTIONS: ClassVar[Mapping[str, Any]] = SHARING_THE_GPU if ON_GPU else {}
     ENGINE_MODULES = (
         "compressed_tensors",
         "transformers.tokenization_mistral_common",
@@ -88,6 +96,9 @@ class Adapter035(Adapter):
         # Earlier releases schedule at most one step ahead, and their FlashInfer refuses masks for images.
         return is_among(">=0.35") or not (setup.depth > 2 or setup.attention == "flashinfer")
 
+    def _choice_of_kernels(self, setup: Setup) -> Mapping[str, Any]:
+        return {"attention_config": dict(_ATTENTION[setup.attention])} if setup.attention else {}
+
     def start(self, setup: Setup, folder: Path) -> Any:
         lora = {
             "enable_lora": True,
@@ -96,8 +107,9 @@ class Adapter035(Adapter):
             "max_loras": 2,
         }
         options = {
+            "dtype": self.DTYPE,
             **self.ENGINE_OPTIONS,
-            **({"attention_config": dict(_ATTENTION[setup.attention])} if setup.attention else {}),
+            **self._choice_of_kernels(setup),
             **({"async_scheduling": True} if setup.depth else {}),
             **({"async_scheduling_depth": setup.depth} if setup.depth > 2 else {}),
             "mm_encoder_attn_backend": {"flash": "FLASH_ATTN", "sdpa": "TORCH_SDPA"}[setup.vision_attention],
@@ -127,6 +139,9 @@ class Adapter035(Adapter):
     def is_read_back(self, site: Site) -> bool:
         return (Path(site.file).name, site.function, site.op) == ("async_utils.py", "get_output", "Event.synchronize")
 
+    def upstreams_check(self, llm: Any) -> AbstractContextManager[SyncLog] | None:
+        return sync_check.checking(llm.llm_engine.model_executor.driver_worker.worker) if ON_GPU else None
+
     def front_end(self, model: str, options: Mapping[str, Any]) -> FrontEnd:
         from modelcheck.adapters.v0_35.front_end import FrontEnd035
 
@@ -138,4 +153,45 @@ class Adapter035(Adapter):
         return CASES
 
 
-ADAPTER = Adapter035()
+class RealKernels035(Adapter035):
+    DTYPE = "bfloat16"
+    COVERS = Adapter035.COVERS.replace("in fp32", "in bf16 with vLLM's compiled kernels")
+    STAND_INS = (
+        "there is one GPU",
+        "eager mode replaces torch.compile and CUDA graphs",
+        "FlashInfer runs only where a scenario names it, and plain torch then replaces its kernels",
+        "where a scenario names FlashAttention 4 and the GPU has none, vLLM chooses the back end",
+    )
+    ENGINE_OPTIONS: ClassVar[Mapping[str, Any]] = {
+        **SHARING_THE_GPU,
+        "worker_cls": f"{__name__}.worker.SimulatedWorker",
+    }
+
+    def activate(self) -> None:
+        # FlashInfer would compile its sampler for the profiling run. The scenarios are greedy, and never call it.
+        os.environ.update(VLLM_USE_FLASHINFER_SAMPLER="0", FLASHINFER_WORKSPACE_BASE=tempfile.gettempdir())
+        use_own_platform()
+
+    def _choice_of_kernels(self, setup: Setup) -> Mapping[str, Any]:
+        from vllm.vllm_flash_attn import is_fa_version_supported
+
+        is_missing = setup.attention == "flash" and not is_fa_version_supported(4)
+        attention = _ATTENTION[setup.attention] if setup.attention and not is_missing else {}
+        return {"attention_config": {**attention, "use_trtllm_attention": False}, "moe_backend": "triton"}
+
+    def start(self, setup: Setup, folder: Path) -> Any:
+        """FlashInfer needs a CUDA toolkit and minutes to compile, and takes no heads as small as most here."""
+        if importlib.util.find_spec("flashinfer") is None:
+            return super().start(setup, folder)
+        from vllm.v1.attention.backends.flashinfer import FlashInferBackend
+
+        if is_named := setup.attention == "flashinfer":
+            flashinfer.stand_in()
+        with mock.patch.object(FlashInferBackend, "supports_head_size", return_value=is_named):
+            return super().start(setup, folder)
+
+    def stand_ins_for_any(self) -> tuple[str, ...]:
+        return self.STAND_INS[:2]
+
+
+ADAPTER = RealKernels035() if has_real_kernels() else Adapter035()

@@ -1,6 +1,5 @@
 """More stand-ins, for models that are only counted. Some give the right shapes and no values."""
 
-import contextlib
 import importlib
 from typing import Any
 
@@ -69,7 +68,6 @@ def stand_in() -> None:
     driver.accept_every_kernel(_interprets)
     # Tuning times kernels on a GPU. Any of their configurations will do.
     Autotuner.run = lambda self, *args, **kwargs: self.fn.run(*args, **kwargs | self.configs[0].all_kwargs())
-    vars(torch.accelerator)["device_index"] = lambda index: contextlib.nullcontext()
 
 
 def stand_in_for_linear_attention() -> None:

@@ -13,19 +13,10 @@ import torch
 
 from modelcheck.adapters.v0_35 import wide_kernels
 from modelcheck.device import opened_device
+from synccount.simulated import hardware
 
 _MOST_PROGRAMS = 64
 """The interpreter takes milliseconds for each. Beyond this many, a stand-in runs if there is one."""
-_HOPPER = types.SimpleNamespace(
-    name="Simulated GPU",
-    major=9,
-    minor=0,
-    total_memory=1 << 36,
-    memory_clock_rate=2_619_000,
-    memory_bus_width=5120,
-    multi_processor_count=1,
-    is_integrated=False,
-)
 _interprets: Callable[[Any], bool] | None = None
 
 
@@ -89,6 +80,7 @@ def simulate(declared: Collection[str]) -> None:
             return None
 
     GridExecutor.__call__ = launch
-    vars(torch.cuda)["get_device_properties"] = lambda device=None: _HOPPER
-    torch.accelerator.get_memory_info = lambda device=None: (1 << 36, 1 << 36)
-    torch.accelerator.empty_cache = lambda: None
+    hardware.PROPERTIES.multi_processor_count = 1  # Some launches have a program for each.
+    # vLLM also asks before the device is open.
+    vars(torch.cuda)["get_device_properties"] = hardware.properties
+    vars(torch.accelerator).update(hardware.for_accelerator())

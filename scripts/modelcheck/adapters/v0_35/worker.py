@@ -1,4 +1,4 @@
-"""vLLM's GPU worker, without measuring memory or warming kernels up."""
+"""vLLM's GPU worker, without measuring memory or warming kernels up. It also serves on a real GPU."""
 
 from vllm.config import set_current_vllm_config
 from vllm.v1.worker.gpu_worker import Worker
