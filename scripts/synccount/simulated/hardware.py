@@ -64,7 +64,7 @@ def for_cuda() -> dict[str, Any]:
 
 def for_accelerator() -> dict[str, Any]:
     """Those members of `torch.accelerator` that this torch has."""
-    members = {
+    members: dict[str, Any] = {
         "get_memory_info": lambda device_index=None: (properties(device_index).total_memory,) * 2,
         "device_index": lambda device: nullcontext(),
         "empty_cache": no_op(),
