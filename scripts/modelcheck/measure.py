@@ -43,6 +43,7 @@ def main(out: Path, media: list[str]) -> None:
         failures=failures,
         known=tuple(scenario.name for scenario in chosen),
         left_out=tuple(scenario.name for scenario in runnable_scenarios() if scenario not in chosen),
+        dtype=chosen_adapter().DTYPE,
     )
     out.write_text(dumps(whole))
 

@@ -40,6 +40,8 @@ class Count:
     unawaited: tuple[Site, ...] = ()
     excused: dict[str, bool] = field(default_factory=dict)
     """By a sync's FILE:LINE, whether it is inside upstream's `gpu_sync_allowed()`, if the release has that."""
+    flagged: tuple[Site, ...] | None = None
+    """What upstream's `VLLM_GPU_SYNC_CHECK` warns of. None if that did not run: it needs a GPU, and 0.11 has none."""
 
     @property
     def syncs(self) -> int:
@@ -70,6 +72,8 @@ class Measured:
     """All the pin's scenarios, whether or not this run measured them."""
     left_out: tuple[str, ...] = ()
     """Those that this release could run, and that the pin does not choose."""
+    dtype: str = "float32"
+    """That in which the answers were computed."""
 
 
 # `modelcheck.networks`

@@ -60,7 +60,8 @@ def why_not(pin: Pin, patches: Sequence[Patch], position: int, upstream: Tree) -
     return None
 
 
-def _applied(pin: Pin, patches: list[Patch], upstream: Repository) -> Replay:
+def replay_on(pin: Pin, patches: Sequence[Patch], upstream: Repository) -> Replay:
+    """`upstream` may be another copy than the pinned one."""
     if unmet := list(unmet_prerequisites(patches)):
         raise BadInput("\n".join(unmet))
     stock, steps = Tree(upstream, UPSTREAM_REF), list[Step]()
@@ -77,10 +78,5 @@ def _applied(pin: Pin, patches: list[Patch], upstream: Repository) -> Replay:
     return Replay(pin, upstream, tuple(steps), tree)
 
 
-def replay_on(pin: Pin, upstream: Repository) -> Replay:
-    """The series on another copy of upstream than the pinned one."""
-    return _applied(pin, chosen_patches(pin), upstream)
-
-
 def replay(pin: Pin, index: Index) -> Replay:
-    return _applied(pin, chosen_patches(pin), upstream_repository(pin, index))
+    return replay_on(pin, chosen_patches(pin), upstream_repository(pin, index))

@@ -10,7 +10,7 @@ from vllm_patchset.system.tree import File, Tree
 _NEVER_READ = (
     *("benchmarks/*", "docker/*", "docs/*", "examples/*", "recipes/*", "tests/*"),
     *("rust/*/benches/*", "rust/*/examples/*", "rust/*/tests/*"),
-    *(".agents/*", ".buildkite/*", ".claude/*", ".gemini/*", ".github/*"),
+    *(".buildkite/*", ".github/*"),
     *(".clang-format", ".coveragerc", ".dockerignore", ".git-blame-ignore-revs", ".gitignore", ".markdownlint.yaml"),
     *(".pre-commit-config.yaml", ".readthedocs.yaml", ".shellcheckrc", ".yapfignore"),
     *("DCO", "codecov.yml", "format.sh", "mkdocs.yaml"),
@@ -33,9 +33,14 @@ def _is_named_by_the_build(path: PurePosixPath, tree: Tree) -> bool:
     return any(script and mention.search(script.data) for script in scripts)
 
 
+def no_build_reads(path: str) -> bool:
+    """Tests, docs, and the settings of linters and CI."""
+    return _matches(path, _NEVER_READ) or (path.endswith(".md") and not path.startswith("vllm/"))
+
+
 def is_never_read(path: str, tree: Tree) -> bool:
-    """Tests, docs, the settings of linters and CI, and the tools that `tree`'s build does not call."""
-    if _matches(path, _NEVER_READ) or (path.endswith(".md") and not path.startswith("vllm/")):
+    """Those, and the tools that `tree`'s build does not call."""
+    if no_build_reads(path):
         return True
     is_tool = _matches(path, _READ_IF_NAMED) and not _matches(path, _BUILD_SCRIPTS)
     return is_tool and not _is_named_by_the_build(PurePosixPath(path), tree)
