@@ -34,7 +34,7 @@ def _conversation(question: str, images: Sequence[str | Image]) -> list[dict[str
     return [{"role": "user", "content": [*pictures, {"type": "text", "text": question}]}]
 
 
-def _start(job: ModelJob) -> Any:
+def start_model(job: ModelJob) -> Any:
     model, trusted = job.model, job.options.get("trust_remote_code", False)
     if job.native:
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # Otherwise the batches would depend on timing.
@@ -61,7 +61,7 @@ def main(job: ModelJob, out: Path) -> None:
         prompts = [(name, "What is this?", images) for name, images in _GENERATED.items()]
     for _, question, images in prompts:  # A bad file shows before the model is loaded.
         _conversation(question, images)
-    llm, results = _start(job), []
+    llm, results = start_model(job), []
     from vllm import SamplingParams
 
     sampling = SamplingParams(temperature=0, max_tokens=_NEW_TOKENS, logprobs=_LIKELIEST)

@@ -3,8 +3,9 @@
 import os
 import sys
 
-from modelcheck.adapters import adapter
+from modelcheck.adapters import Adapter, adapter
 from modelcheck.adapters.common import options_for_any
+from modelcheck.bench_messages import PLUGIN
 
 
 def _flag(name: str, value: object) -> str:
@@ -12,9 +13,15 @@ def _flag(name: str, value: object) -> str:
     return f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
 
 
+def _activate() -> Adapter:
+    chosen = adapter()
+    os.environ["VLLM_PLUGINS"] = PLUGIN  # The adapter allows none. This one exists only beside a full-size model.
+    return chosen
+
+
 def main() -> None:
     os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "fork"  # So that the engine's process has the adapter too.
-    own = adapter().ENGINE_OPTIONS
+    own = _activate().ENGINE_OPTIONS
     if sys.argv[1] == "serve":  # After the model's name, and before the user's options, which then win.
         options = options_for_any(sys.argv[2], "--trust-remote-code" in sys.argv) | dict(own)
         sys.argv[3:3] = [_flag(name, value) for name, value in options.items()]
@@ -27,4 +34,4 @@ def main() -> None:
 if __name__ == "__main__":
     main()
 elif __name__ == "__mp_main__":
-    adapter()
+    _activate()

@@ -37,6 +37,8 @@ class Family(Protocol):
     """A regular expression for the names of the linear layers that `tower_lora` adapts."""
     stands_in_for: ClassVar[Mapping[str, str]] = {}
     """Names on the hub that upstream's tests load, each with the releases on which they get the tiny checkpoint."""
+    full_size_of: tuple[str, int] | None = None
+    """The published model whose sizes `full_size` has, and the number of its parameters."""
 
     @property
     def marks(self) -> dict[str, str | None]:
@@ -65,6 +67,10 @@ class Family(Protocol):
     def at_real_size(self) -> "Family":
         """The family whose `tiny` has the real model's processor settings, as far as this one knows them."""
         return self._with(tiny=lambda _: self.real_size()) if self.has_real_size else self
+
+    def full_size(self, shrunk: bool) -> tuple[Any, Any]:
+        """A published model's configuration and processor. `shrunk` narrows the network, and keeps the vocabulary."""
+        raise BadDefinition(f"The family {self.name} has no checkpoint of full size.")
 
     def _with(self, **members: object) -> "Family":
         return cast("Family", type(type(self).__name__, (type(self),), members)())

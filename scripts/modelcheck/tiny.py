@@ -20,11 +20,15 @@ REAL_LENGTH = 32768
 TOWER_SIZES = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
-def character_tokenizer(special: Sequence[str]) -> Any:
-    """A `tokenizers.Tokenizer` with these special tokens first, and then one token for each ASCII character."""
+def character_tokenizer(special: Sequence[str], length: int = 0) -> Any:
+    """A `tokenizers.Tokenizer` with these special tokens first, and then one token for each ASCII character.
+
+    Made-up words, which a model can write and no text is split into, fill it up to `length`.
+    """
     # Some of vLLM's processors look up runs of one to four newlines as single tokens.
     runs = ["\n" * length for length in range(1, 5)]
     vocabulary = {token: index for index, token in enumerate([*special, *map(chr, range(32, 127)), *runs])}
+    vocabulary |= {f" w{index}": index for index in range(len(vocabulary), length)}
     merges = [(runs[0], runs[0]), (runs[1], runs[1]), (runs[1], runs[0])]
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
     tokenizer.decoder = tokenizers.decoders.Fuse()

@@ -19,9 +19,9 @@ _TOKENS = {
 }
 
 
-def qwen_tokenizer() -> tuple[Any, dict[str, int]]:
+def qwen_tokenizer(length: int = 0) -> tuple[Any, dict[str, int]]:
     """With the ids of its marks, as the model's configuration names them."""
-    characters = character_tokenizer(["<|endoftext|>", *_TOKENS.values()])
+    characters = character_tokenizer(["<|endoftext|>", *_TOKENS.values()], length)
     # transformers 4 insists on Qwen's class, whose version 5 would replace the tokenizer's insides with its own.
     is_4 = transformers.__version__.startswith("4.")
     kind = transformers.Qwen2TokenizerFast if is_4 else transformers.PreTrainedTokenizerFast

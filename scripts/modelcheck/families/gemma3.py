@@ -16,6 +16,16 @@ from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES, TOWER_SIZES, restore_tower_
 
 _CAUSAL_IMAGES = "==0.11.*"
 """Here vLLM attends causally over an image's tokens. Later they all see each other, so no chunk may split them."""
+_MARKS = {"boi_token": "<start_of_image>", "eoi_token": "<end_of_image>", "image_token": "<image_soft_token>"}
+
+
+def _token_ids(tokenizer: Any) -> dict[str, int]:
+    return {f"{name}_index": tokenizer.convert_tokens_to_ids(token) for name, token in _MARKS.items()}
+
+
+def _real_processor(tokenizer: Any) -> Any:
+    images = transformers.Gemma3ImageProcessor(size={"height": 896, "width": 896})
+    return transformers.Gemma3Processor(images, tokenizer, image_seq_length=256)
 
 
 class Gemma3(Family):
@@ -24,14 +34,10 @@ class Gemma3(Family):
     image_mark = "<start_of_image>"
     processor_options: ClassVar[Mapping[str, Any]] = {"do_pan_and_scan": False}
     stands_in_for: ClassVar[Mapping[str, str]] = {"google/gemma-3-4b-it": "==0.11.*"}
+    full_size_of = ("google/gemma-3-4b-it", 4_300_079_472)
 
     def tiny(self) -> tuple[Any, Any]:
-        marks = {
-            "boi_token": "<start_of_image>",
-            "eoi_token": "<end_of_image>",
-            "image_token": "<image_soft_token>",
-        }
-        tokenizer = gemma_tokenizer(marks)
+        tokenizer = gemma_tokenizer(_MARKS)
         config = transformers.Gemma3Config(
             text_config={
                 **TEXT_SIZES,
@@ -49,7 +55,7 @@ class Gemma3(Family):
                 "vision_use_head": False,
             },
             mm_tokens_per_image=16,
-            **{f"{name}_index": tokenizer.convert_tokens_to_ids(token) for name, token in marks.items()},
+            **_token_ids(tokenizer),
         )
         images = transformers.Gemma3ImageProcessor(size={"height": 64, "width": 64})
         return config, transformers.Gemma3Processor(images, tokenizer, image_seq_length=16)
@@ -58,8 +64,39 @@ class Gemma3(Family):
         config, tiny = self.tiny()
         config.vision_config.update({"image_size": 896, "patch_size": 14, "num_hidden_layers": 1})
         config.mm_tokens_per_image, config.text_config.max_position_embeddings = 256, REAL_LENGTH
-        images = transformers.Gemma3ImageProcessor(size={"height": 896, "width": 896})
-        return config, transformers.Gemma3Processor(images, tiny.tokenizer, image_seq_length=256)
+        return config, _real_processor(tiny.tokenizer)
+
+    def full_size(self, shrunk: bool) -> tuple[Any, Any]:
+        tokenizer = gemma_tokenizer(_MARKS, 262208)
+        text = {
+            "vocab_size": len(tokenizer),
+            "hidden_size": 2560,
+            "intermediate_size": 10240,
+            "num_hidden_layers": 34,
+            "num_attention_heads": 8,
+            "num_key_value_heads": 4,
+            "head_dim": 256,
+            "sliding_window": 1024,
+            "max_position_embeddings": 131072,
+            "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+        }
+        tower = {
+            "hidden_size": 1152,
+            "intermediate_size": 4304,
+            "num_hidden_layers": 27,
+            "num_attention_heads": 16,
+            "image_size": 896,
+            "patch_size": 14,
+            "vision_use_head": False,
+        }
+        if shrunk:
+            text |= {**TEXT_SIZES, "num_hidden_layers": 2, "max_position_embeddings": REAL_LENGTH}
+            text |= {"layer_types": ["sliding_attention", "full_attention"]}
+            tower |= {**TOWER_SIZES, "num_hidden_layers": 1}
+        config = transformers.Gemma3Config(
+            text_config=text, vision_config=tower, mm_tokens_per_image=256, **_token_ids(tokenizer)
+        )
+        return config, _real_processor(tokenizer)
 
     def finish_checkpoint(self, folder: Path) -> None:
         restore_tower_names(folder)

@@ -13,6 +13,23 @@ from modelcheck.setups import Setup
 from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES, TOWER_SIZES
 
 
+def _tokenizer(length: int = 0) -> tuple[Any, dict[str, int]]:
+    marks = {"boi": "<|image>", "eoi": "<image|>", "image": "<|image|>", "video": "<|video|>"}
+    marks |= {"boa": "<|audio>", "eoa": "<audio|>", "audio": "<|audio|>"}
+    tokenizer = gemma_tokenizer({f"{name}_token": token for name, token in marks.items()}, length)
+    return tokenizer, {f"{name}_token_id": tokenizer.convert_tokens_to_ids(token) for name, token in marks.items()}
+
+
+def _processor(tokenizer: Any, image_tokens: int) -> Any:
+    return transformers.Gemma4Processor(
+        transformers.Gemma4AudioFeatureExtractor(),
+        transformers.Gemma4ImageProcessor(max_soft_tokens=image_tokens),
+        tokenizer,
+        transformers.Gemma4VideoProcessor(do_normalize=False),
+        image_seq_length=image_tokens,
+    )
+
+
 class Gemma4(Family):
     name = "gemma4"
     architectures = ("Gemma4ForConditionalGeneration", "Gemma4ForCausalLM")
@@ -21,11 +38,10 @@ class Gemma4(Family):
     video_mark = "<|video|>"
     tower_lora_modules = r".*vision_tower\..*\.mlp\.down_proj(\.linear)?"
     stands_in_for: ClassVar[Mapping[str, str]] = {"google/gemma-4-E2B-it": ">=0.33"}
+    full_size_of = ("google/gemma-4-E4B-it", 7_941_100_832)
 
     def tiny(self) -> tuple[Any, Any]:
-        marks = {"boi": "<|image>", "eoi": "<image|>", "image": "<|image|>", "video": "<|video|>"}
-        marks |= {"boa": "<|audio>", "eoa": "<audio|>", "audio": "<|audio|>"}
-        tokenizer = gemma_tokenizer({f"{name}_token": token for name, token in marks.items()})
+        tokenizer, token_ids = _tokenizer()
         config = transformers.Gemma4Config(
             text_config={
                 **TEXT_SIZES,
@@ -44,15 +60,9 @@ class Gemma4(Family):
                 "position_embedding_size": 256,
                 "default_output_length": 70,
             },
-            **{f"{name}_token_id": tokenizer.convert_tokens_to_ids(token) for name, token in marks.items()},
+            **token_ids,
         )
-        return config, transformers.Gemma4Processor(
-            transformers.Gemma4AudioFeatureExtractor(),
-            transformers.Gemma4ImageProcessor(max_soft_tokens=70),
-            tokenizer,
-            transformers.Gemma4VideoProcessor(do_normalize=False),
-            image_seq_length=70,
-        )
+        return config, _processor(tokenizer, 70)
 
     def real_size(self) -> tuple[Any, Any]:
         config, processor = self.tiny()
@@ -60,6 +70,32 @@ class Gemma4(Family):
         config.text_config.max_position_embeddings = REAL_LENGTH
         processor.image_processor.max_soft_tokens = processor.image_seq_length = 280
         return config, processor
+
+    def full_size(self, shrunk: bool) -> tuple[Any, Any]:
+        tokenizer, token_ids = _tokenizer(262144)
+        text = {
+            "vocab_size": len(tokenizer),
+            "hidden_size": 2560,
+            "intermediate_size": 10240,
+            "num_hidden_layers": 42,
+            "num_kv_shared_layers": 18,
+            "num_attention_heads": 8,
+            "num_key_value_heads": 2,
+            "head_dim": 256,
+            "global_head_dim": 512,
+            "final_logit_softcapping": 30.0,
+        }
+        # transformers' default towers are this model's.
+        tower, sound = {"default_output_length": 280, "use_clipped_linears": True}, {}
+        if shrunk:
+            text |= {**TEXT_SIZES, "num_hidden_layers": 2, "max_position_embeddings": REAL_LENGTH}
+            text |= {"layer_types": ["sliding_attention", "full_attention"], "num_kv_shared_layers": 0}
+            text |= {"hidden_size_per_layer_input": 16, "global_head_dim": 256}
+            tower |= {**TOWER_SIZES, "num_hidden_layers": 1, "num_key_value_heads": 2, "head_dim": 32}
+            sound = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "output_proj_dims": 64}
+        config = transformers.Gemma4Config(text_config=text, vision_config=tower, audio_config=sound, **token_ids)
+        config.attention_is_unscaled = True  # For `full_size_weights`.
+        return config, _processor(tokenizer, 280)
 
 
 FAMILY = Gemma4()

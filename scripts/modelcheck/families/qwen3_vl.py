@@ -39,10 +39,19 @@ def tiny_qwen3_vl(config_class: Any, **text: int) -> tuple[Any, Any]:
     return config, transformers.Qwen3VLProcessor(images, tokenizer, videos)
 
 
+def _real_processor(tokenizer: Any) -> Any:
+    images = transformers.Qwen2VLImageProcessorFast(
+        patch_size=16, image_mean=[0.5] * 3, image_std=[0.5] * 3, min_pixels=65536, max_pixels=16777216
+    )
+    videos = transformers.Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": 25165824})
+    return transformers.Qwen3VLProcessor(images, tokenizer, videos)
+
+
 class Qwen3VL(QwenVL):
     name = "qwen3-vl"
     architectures = ("Qwen3VLForConditionalGeneration",)
     stands_in_for: ClassVar[Mapping[str, str]] = {"Qwen/Qwen3-VL-4B-Instruct": "==0.11.*"}
+    full_size_of = ("Qwen/Qwen3-VL-4B-Instruct", 4_437_815_808)
 
     def tiny(self) -> tuple[Any, Any]:
         return tiny_qwen3_vl(transformers.Qwen3VLConfig)
@@ -51,11 +60,40 @@ class Qwen3VL(QwenVL):
         config, tiny = self.tiny()
         config.vision_config.update({"depth": 1, "deepstack_visual_indexes": [0]})
         config.text_config.update({"num_hidden_layers": 1, "max_position_embeddings": REAL_LENGTH})
-        images = transformers.Qwen2VLImageProcessorFast(
-            patch_size=16, image_mean=[0.5] * 3, image_std=[0.5] * 3, min_pixels=65536, max_pixels=16777216
+        return config, _real_processor(tiny.tokenizer)
+
+    def full_size(self, shrunk: bool) -> tuple[Any, Any]:
+        tokenizer, token_ids = qwen_tokenizer(151936)
+        text = {
+            "vocab_size": len(tokenizer),
+            "hidden_size": 2560,
+            "intermediate_size": 9728,
+            "num_hidden_layers": 36,
+            "num_attention_heads": 32,
+            "num_key_value_heads": 8,
+            "head_dim": 128,
+            "max_position_embeddings": 262144,
+            "rope_theta": 5e6,
+            "rope_scaling": {"rope_type": "default", "mrope_section": [24, 20, 20], "mrope_interleaved": True},
+            "tie_word_embeddings": True,
+        }
+        tower = {
+            "depth": 24,
+            "hidden_size": 1024,
+            "intermediate_size": 4096,
+            "num_heads": 16,
+            "out_hidden_size": 2560,
+            "num_position_embeddings": 2304,
+            "deepstack_visual_indexes": [5, 11, 17],
+        }
+        if shrunk:
+            text |= {**TEXT_SIZES, "num_hidden_layers": 2, "max_position_embeddings": REAL_LENGTH}
+            tower |= {"depth": 1, "hidden_size": 64, "intermediate_size": 128, "num_heads": 2}
+            tower |= {"out_hidden_size": 64, "deepstack_visual_indexes": [0]}
+        config = transformers.Qwen3VLConfig(
+            text_config=text, vision_config=tower, tie_word_embeddings=True, **token_ids
         )
-        videos = transformers.Qwen3VLVideoProcessor(size={"shortest_edge": 4096, "longest_edge": 25165824})
-        return config, transformers.Qwen3VLProcessor(images, tiny.tokenizer, videos)
+        return config, _real_processor(tokenizer)
 
     def pruned_video_mark(self) -> str | None:
         # Earlier releases keep the marks around a video, which their pruning takes for the first frame's. It crashes.
