@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 VISION_ARENA, GENERATED, FULL_HD, REPEATED = "vision-arena", "generated", "1080p", "repeated"
+MIXED, HISTORY, VIDEO, SINGLE, SATURATED = SUITE = ("mixed", "history", "video", "single", "saturated")
+"""These are not for vLLM's client: `suite` makes and sends them."""
+ENCODER_GRAPHS, API_SERVERS, RUST = BASELINES = ("encoder-graphs", "api-servers", "rust")
+"""The options of stock vLLM that `suite` also tries."""
 _SIZES = ((224, 224), (256, 448), (480, 320))
 _BLOCK = 32
 _ANSWER_TOKENS = 16

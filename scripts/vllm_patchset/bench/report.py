@@ -2,17 +2,20 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 
+from vllm_patchset.bench.accuracy import Accuracy
 from vllm_patchset.bench.host import Host
 from vllm_patchset.bench.intervals import CONFIDENCE, SAME
 from vllm_patchset.bench.load import Load
+from vllm_patchset.bench.metrics import Metric
 from vllm_patchset.bench.micro import Case, Micro
-from vllm_patchset.bench.serve import Serving
+from vllm_patchset.bench.serve import Failure, Serving
 from vllm_patchset.system.tables import table
 
 
-def as_json(result: Host | Load | Micro | Serving) -> str:
+def as_json(result: Accuracy | Host | Load | Micro | Serving) -> str:
     """JSON has no infinity, so an unbounded rate or interval becomes null."""
     return json.dumps(json.loads(json.dumps(asdict(result)), parse_constant=lambda name: None), indent=2)
 
@@ -54,30 +57,40 @@ def micro(result: Micro) -> str:
     return "\n\n".join(sections)
 
 
-def serving(result: Serving) -> str:
+def change(metric: Metric) -> str:
+    return f"{metric.ratio.value - 1:+.1%} ({metric.ratio.low - 1:+.1%} to {metric.ratio.high - 1:+.1%})"
+
+
+def metrics_table(metrics: Sequence[Metric], against: str) -> str:
     rows = [
         (
             f"{metric.name} ({metric.unit})",
             f"{metric.stock:.2f}",
             f"{metric.patched:.2f}",
-            f"{metric.ratio.value - 1:+.1%} ({metric.ratio.low - 1:+.1%} to {metric.ratio.high - 1:+.1%})",
+            change(metric),
             metric.verdict,
         )
-        for metric in result.metrics
+        for metric in metrics
     ]
+    return table(("metric", "stock", against, "change", "verdict"), rows)
+
+
+def failed_requests(failures: Sequence[Failure], others: int) -> str:
+    counts = Counter((failure.run, failure.build, failure.error) for failure in failures)
+    lines = [f"  run {run}, {build}: {count} x {error}" for (run, build, error), count in counts.items()]
+    return "\n".join([f"Failed requests; the figures are over the other {others}:", *lines])
+
+
+def serving(result: Serving) -> str:
     sections = [
         f"vLLM {result.pin}, {result.model}, on {result.label}: {result.requests} {result.dataset} requests at "
         f"{result.rate:g} per second.\nRuns: {', '.join(result.order)}. "
         f"With {CONFIDENCE:.0%} confidence all intervals hold at once; more --rounds narrow them."
         + "\nThese times say nothing about a GPU."
         * (result.device != "cuda"),
-        table(("metric", "stock", result.order[1], "change", "verdict"), rows),
+        metrics_table(result.metrics, result.order[1]),
     ]
     if result.failures:
-        counts = Counter((failure.run, failure.build, failure.error) for failure in result.failures)
-        lines = [f"  run {run}, {build}: {count} x {error}" for (run, build, error), count in counts.items()]
-        sections.append(
-            "\n".join([f"Failed requests; the figures are over the other {result.compared_requests}:", *lines])
-        )
+        sections.append(failed_requests(result.failures, result.compared_requests))
     found = [f"{metric.name} is {metric.verdict}" for metric in result.metrics if metric.verdict != SAME]
     return "\n\n".join([*sections, f"Result: {'; '.join(found) or SAME}."])

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from vllm_patchset.bench import datasets
+from vllm_patchset.bench import datasets, models
 from vllm_patchset.bench.metrics import Metric, answered_everywhere, compare_runs
 from vllm_patchset.bench.servers import Workload, run_once
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.redaction import redact
@@ -36,13 +35,14 @@ class Serving:
 
 
 def bench_serve(runner: Runner, workload: Workload, rounds: int, against: str = PATCHED) -> Serving:
-    runner, model = users_model.prepare(runner, workload.model)
+    model = models.prepare(runner, workload.model)
+    runner = model.runner
     runner = replace(runner, uses_hub=runner.uses_hub or workload.dataset == datasets.VISION_ARENA)
     data = datasets.prepare(workload.dataset, runner.scratch / "pictures", workload.requests)
     ready = replace(
         workload,
-        model=model,
-        server_args=(*data.server_args, *workload.server_args),
+        model=model.path,
+        server_args=(*model.server_args, *data.server_args, *workload.server_args),
         client_args=(*data.client_args, *workload.client_args),
     )
     order, runs = (STOCK, against) * rounds, []
@@ -60,7 +60,7 @@ def bench_serve(runner: Runner, workload: Workload, rounds: int, against: str = 
     return Serving(
         pin=runner.series.pin.version,
         device=runner.device,
-        label=runner.label,
+        label=model.label,
         model=workload.model,
         dataset=workload.dataset,
         requests=workload.requests,

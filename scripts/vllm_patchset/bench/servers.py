@@ -13,7 +13,7 @@ from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.processes import Child, latest_line, log_tail
 from vllm_patchset.system.progress import step
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
 _POLL_SECONDS = 0.2
 
 
@@ -27,13 +27,13 @@ class Workload:
     client_args: Sequence[str] = ()
 
 
-def _free_port() -> int:
-    with socket.create_server((_HOST, 0)) as probe:
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
         return int(probe.getsockname()[1])
 
 
-def _is_healthy(port: int) -> bool:
-    connection = http.client.HTTPConnection(_HOST, port, timeout=10)  # It goes past any proxy.
+def is_healthy(port: int) -> bool:
+    connection = http.client.HTTPConnection(HOST, port, timeout=10)  # It goes past any proxy.
     try:
         connection.request("GET", "/health")
         return connection.getresponse().status == 200
@@ -43,15 +43,15 @@ def _is_healthy(port: int) -> bool:
         connection.close()
 
 
-def _died(build: str, server: Child, when: str) -> CheckFailed:
+def died(build: str, server: Child, when: str) -> CheckFailed:
     return CheckFailed(f"The {build} server died {when}, so there is no result.\n{log_tail(server.log)}")
 
 
-def _wait(runner: Runner, build: str, server: Child, watched: Child, when: str, done: Callable[[], bool]) -> None:
+def wait_for(runner: Runner, build: str, server: Child, watched: Child, when: str, done: Callable[[], bool]) -> None:
     deadline = time.monotonic() + runner.time_limit
     while not done():
         if server.process.poll() is not None:
-            raise _died(build, server, when)
+            raise died(build, server, when)
         if time.monotonic() > deadline:
             raise runner.out_of_time(f"The run of the {build} server", watched)
         time.sleep(_POLL_SECONDS)
@@ -67,11 +67,15 @@ def _requests(text: str) -> tuple[float, tuple[Request, ...]]:
     )
 
 
+def vllm_command(runner: Runner) -> tuple[str, str]:
+    return "-m", "vllm.entrypoints.cli.main" if runner.is_native else "modelcheck.cli"
+
+
 def run_once(runner: Runner, build: str, workload: Workload, number: int, title: str) -> ServerRun:
     """Start a server, send the workload and stop the server. The client is always stock's."""
-    vllm = ("-m", "vllm.entrypoints.cli.main" if runner.is_native else "modelcheck.cli")
-    port, result = _free_port(), runner.scratch / f"result-{number}.json"
-    address = (f"--host={_HOST}", f"--port={port}")
+    vllm = vllm_command(runner)
+    port, result = free_port(), runner.scratch / f"result-{number}.json"
+    address = (f"--host={HOST}", f"--port={port}")
     serve = [*vllm, "serve", workload.model, *workload.server_args, *address]
     drive = [
         *(*vllm, "bench", "serve", "--backend=openai-chat", "--endpoint=/v1/chat/completions", "--seed=0"),
@@ -84,14 +88,14 @@ def run_once(runner: Runner, build: str, workload: Workload, number: int, title:
     with runner.start(f"server-{number}", build, serve) as server:
         try:
             with step(f"{title}: starting the {build} server", lambda: latest_line(server.log)):
-                _wait(runner, build, server, server, "as it started", lambda: _is_healthy(port))
+                wait_for(runner, build, server, server, "as it started", lambda: is_healthy(port))
             with (
                 runner.start(f"client-{number}", STOCK, drive) as client,
                 step(f"{title}: sending {workload.requests} requests", lambda: latest_line(client.log)),
             ):
-                _wait(runner, build, server, client, "under load", lambda: client.process.poll() is not None)
-            if not _is_healthy(port):
-                raise _died(build, server, "under load")
+                wait_for(runner, build, server, client, "under load", lambda: client.process.poll() is not None)
+            if not is_healthy(port):
+                raise died(build, server, "under load")
         finally:
             server.ask_to_stop()
     if client.process.returncode or not result.exists():

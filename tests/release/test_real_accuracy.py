@@ -1,0 +1,51 @@
+"""`bench accuracy` with the real lm-eval and SmolVLM's weights, on questions in MMMU's form."""
+
+import json
+
+import PIL.Image
+
+from real_tool import run, tool
+from vllm_patchset.index.client import Index
+from vllm_patchset.upstream.environment import interpreter
+
+MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+ONE_TILE = {"mm_processor_kwargs": {"size": {"longest_edge": 512}, "do_image_splitting": False}}
+# All but the data and the length of an answer is lm-eval's own for MMMU.
+TASK = """\
+task: colours
+dataset_path: imagefolder
+dataset_kwargs: {data_dir: pictures}
+validation_split: validation
+output_type: generate_until
+doc_to_image: !function lm_eval.tasks.mmmu.utils.doc_to_image
+doc_to_text: !function lm_eval.tasks.mmmu.utils.doc_to_text
+doc_to_target: answer
+process_results: !function lm_eval.tasks.mmmu.utils.process_results
+generation_kwargs: {until: ["<|endoftext|>"], do_sample: false, max_gen_toks: 4}
+metric_list: [{metric: acc, aggregation: mean, higher_is_better: true}]
+"""
+
+
+def write_task(folder):
+    """The same question about two pictures, so that only a model that sees them gets both right."""
+    (pictures := folder / "pictures/validation").mkdir(parents=True)
+    question = {"question": "<image 1> What colour is this?", "question_type": "multiple-choice"}
+    with (pictures / "metadata.jsonl").open("w") as rows:
+        for colour, answer in (("red", "A"), ("blue", "B")):
+            PIL.Image.new("RGB", (96, 64), colour).save(pictures / f"{colour}.png")
+            row = {"image_1_file_name": f"{colour}.png", "options": "['red', 'blue']", "answer": answer}
+            print(json.dumps(question | row), file=rows)
+    (folder / "colours.yaml").write_text(TASK)
+    return folder / "colours.yaml"
+
+
+def test_smolvlm_is_scored_on_both_builds(project, series_copy, monkeypatch):
+    """By name, vLLM 0.36 would list the files of one commit, which not every mirror of the hub does."""
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(series_copy / "datasets"))
+    files = ["*.json", "*.safetensors"]
+    download = f"import huggingface_hub as h; h.snapshot_download({MODEL!r}, allow_patterns={files}, local_dir='model')"
+    run(interpreter(project.pin("default"), Index()), "-B", "-c", download, folder=series_copy)
+    options = ("--model=model", f"--task={write_task(series_copy / 'task')}", f"--engine-args={json.dumps(ONE_TILE)}")
+    result = json.loads(tool(series_copy, "bench", "accuracy", "--device=cpu", "--json", *options).out)
+    assert result["scores"] == [{"task": "colours", "metric": "acc", "stock": 1, "patched": 1}]
+    assert (result["questions"], result["differing"]) == (2, [])
