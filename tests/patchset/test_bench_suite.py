@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 import signal
 
 import pytest
@@ -13,7 +14,7 @@ from modelcheck.bench_messages import Card, FullSize
 from vllm_patchset.bench.metrics import Request, ServerRun
 from vllm_patchset.bench.suite import answers, lineup, stages
 from vllm_patchset.bench.suite.client import Reply
-from vllm_patchset.bench.suite.results import goals, outcome
+from vllm_patchset.bench.suite.results import goals, metric_named, outcome
 from vllm_patchset.bench.suite.turns import Timed
 from vllm_patchset.bench.suite.workloads import PLANS, plan_for
 from workbench import is_running, wait_until
@@ -35,7 +36,7 @@ def events(locked, tmp_path, monkeypatch):
 
 def test_every_workload_goes_to_servers_that_start_once(locked, events, monkeypatch):
     monkeypatch.setenv("NO_VIDEO", "1")
-    out = locked.run(*SERVE).out
+    out = locked.run(*SERVE, "--at-once=3").out
     result = json.loads((locked.root / ".work/bench/serve.json").read_text())
     assert [each["dataset"] for each in result["workloads"]] == ["mixed", "history", "single", "saturated"]
     assert (result["dataset"], result["rate"], result["metrics"]) == ("mixed", 10, result["workloads"][0]["metrics"])
@@ -53,19 +54,15 @@ def test_every_workload_goes_to_servers_that_start_once(locked, events, monkeypa
     starts = [each for each in events() if "arguments" in each]
     assert sorted(each["server"] for each in starts) == ["many", "patched", "rust", "stock"]
     assert all("--load-format=full_size_weights" in each["arguments"] for each in starts)
-    timed = [each for each in events() if each.get("label", "").rpartition(" ")[2][:2] in ("1.", "2.")]
-    sent = {
-        name: {each["label"]: each["media"] for each in timed if each["server"] == name}
-        for name in ("stock", "patched", "many", "rust")
-    }
-    assert all(sent["stock"].items() <= sent[name].items() for name in sent)
-    new = [media[0] for label, media in sent["stock"].items() if not label.startswith("history")]
-    assert len(set(new)) == len(new) == 3 * 2 * 2
-    assert [
-        len(set(each)) for each in {tuple(media) for label, media in sent["stock"].items() if "history" in label}
-    ] == [8]
+    timed = [each for each in events() if re.fullmatch(r"\w+ \d\.\d", each.get("label", ""))]
+    patched = {each["label"]: each["media"] for each in timed if each["server"] == "patched"}
+    assert all(patched[each["label"]] == each["media"] for each in timed)
+    new = [media[0] for label, media in patched.items() if not label.startswith("history")]
+    assert len(set(new)) == len(new) == 3 * 4 * 2
+    (screenshots,) = {tuple(media) for label, media in patched.items() if label.startswith("history")}
+    assert len(set(screenshots)) == 8
     turns = [name for name, _ in itertools.groupby(each["server"] for each in timed if "mixed" in each["label"])]
-    assert turns == ["stock", "patched"] * 2 + ["many", "rust"] * 2
+    assert turns == ["stock", "patched", "many"] * 2 + ["rust", "patched"] * 2
 
 
 def test_other_log_probabilities_fail_and_a_blind_model_decides_nothing(locked, events, monkeypatch):
@@ -184,11 +181,13 @@ def test_as_many_servers_are_up_as_fit(free, host, expected):
 
 
 @given(st.integers(2, 5), st.integers(1, 6), st.integers(2, 4))
-def test_every_server_gets_every_round_once(count, at_once, rounds):
+def test_every_server_gets_its_rounds_beside_the_second(count, at_once, rounds):
     sittings = lineup.sittings(range(count), at_once, rounds)
     assert max(len(each.contenders) for each in sittings) <= at_once
-    for server in range(count):
-        assert [one for each in sittings if server in each.contenders for one in each.rounds] == [*range(1, rounds + 1)]
+    own = [[one for each in sittings if server in each.contenders for one in each.rounds] for server in range(count)]
+    assert len(set(second := own.pop(1))) == len(second)
+    assert all(len(set(each)) == len(each) == rounds and set(each) <= set(second) for each in own)
+    assert all(1 in each.contenders for each in (sittings if at_once > 1 else (sittings[1], sittings[-1])))
 
 
 def test_the_tolerance_follows_the_dtype():
@@ -198,13 +197,23 @@ def test_the_tolerance_follows_the_dtype():
 def judged(dataset, spread=0.001, **ttfts):
     contenders = [*lineup.pair("patched"), *(lineup.Contender(name, "stock") for name in list(ttfts)[2:])]
     timed = {
-        name: [
-            Timed(ServerRun(ttft, (Request(9, 2, ttft * math.exp(noise), (1,)),)), None)
-            for noise in (-spread, 0, spread)
-        ]
+        name: {
+            number: Timed(ServerRun(ttft, (Request(9, 2, ttft * math.exp(noise), (1,)),)), None)
+            for number, noise in enumerate((-spread, 0, spread), 1)
+        }
         for name, ttft in ttfts.items()
     }
     return outcome(PLANS[dataset], contenders, timed)[0]
+
+
+def test_a_machine_that_became_faster_does_not_favour_a_later_baseline():
+    def runs(ttfts):
+        return {number: Timed(ServerRun(1, (Request(9, 1, ttft, ()),)), None) for number, ttft in ttfts.items()}
+
+    timed = {"stock": runs({1: 10, 2: 10}), "patched": runs({1: 8, 2: 8, 3: 2, 4: 2}), "later": runs({3: 4, 4: 4})}
+    found, _ = outcome(PLANS["single"], [*lineup.pair("patched"), lineup.Contender("later", "stock")], timed)
+    assert found.best_stock == "stock"
+    assert metric_named(found.baselines[0].metrics, "mean TTFT").ratio.value == pytest.approx(0.5)
 
 
 def test_the_best_stock_is_compared_too():

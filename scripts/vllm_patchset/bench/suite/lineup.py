@@ -33,7 +33,7 @@ class Contender:
 
 @dataclass(frozen=True)
 class Sitting:
-    """Servers that start together, and take turns."""
+    """Servers that are up together, and take turns. A round's number decides its requests."""
 
     contenders: tuple[Contender, ...]
     rounds: tuple[int, ...]
@@ -89,9 +89,17 @@ def room(card: Card | None, full_size: FullSize | None, host_bytes: int) -> int:
 
 
 def sittings(contenders: Sequence[Contender], at_once: int, rounds: int) -> list[Sitting]:
-    """The first two always alternate, so that a drift of the machine falls on both: if need be, by starting anew."""
+    """All are compared with the second, so it stays up and runs beside each, and shares any drift of the machine.
+
+    With room for only one, the first two start anew for each round, and the others come between those rounds.
+    """
+    first, second, *others = contenders
     every = tuple(range(1, rounds + 1))
-    if at_once > 1:
-        return [Sitting(tuple(contenders[at : at + at_once]), every) for at in range(0, len(contenders), at_once)]
-    alternating = [Sitting((each,), (number,)) for number in every for each in contenders[:2]]
-    return [*alternating, *(Sitting((each,), every) for each in contenders[2:])]
+    if at_once == 1:
+        alternating = [Sitting((each,), (number,)) for number in every for each in (first, second)]
+        return [*alternating[:2], *(Sitting((each,), every) for each in others), *alternating[2:]]
+    found = [Sitting((first, second, *others[: at_once - 2]), every)]
+    for at in range(at_once - 2, len(others), at_once - 1):
+        later = tuple(number + rounds * len(found) for number in every)
+        found.append(Sitting((*others[at : at + at_once - 1], second), later))
+    return found

@@ -72,51 +72,60 @@ def metric_named(metrics: Sequence[Metric], name: str) -> Metric | None:
     return next((metric for metric in metrics if metric.name == name), None)
 
 
-def _errors(runs: Sequence[Timed]) -> list[str]:
-    return [redact(request.error) for each in runs for request in each.run.requests if request.error]
+def _failures(build: str, runs: Mapping[int, Timed], is_first: bool) -> list[Failure]:
+    return [
+        Failure(2 * number - is_first, build, at, redact(request.error))
+        for number, each in runs.items()
+        for at, request in enumerate(each.run.requests)
+        if request.error
+    ]
+
+
+def _best(dataset: str, stocks: Sequence[Baseline]) -> str:
+    """By how each did beside the same other server, since they may have run at different times."""
+    ratios = {
+        each.name: found.ratio.value for each in stocks if (found := metric_named(each.metrics, headline(dataset)))
+    }
+    choose = min if headline(dataset) == THROUGHPUT else max
+    return choose(ratios, key=ratios.__getitem__, default=stocks[0].name)
 
 
 def outcome(
-    plan: Plan, contenders: Sequence[Contender], timed: Mapping[str, Sequence[Timed]]
+    plan: Plan, contenders: Sequence[Contender], timed: Mapping[str, Mapping[int, Timed]]
 ) -> tuple[Outcome, list[str]]:
     """With a sentence for each optional server that failed a request. Its figures would be over other requests."""
     stock, other, *optional = contenders
-    rounds = len(timed[other.name])
 
     def alternating(first: Contender) -> list[ServerRun]:
-        return [each.run for both in zip(timed[first.name], timed[other.name], strict=True) for each in both]
+        return [timed[side.name][number].run for number in timed[first.name] for side in (first, other)]
 
-    runs = alternating(stock)
-    failures = tuple(
-        Failure(number + 1, contenders[number % 2].build, at, redact(request.error))
-        for number, run in enumerate(runs)
-        for at, request in enumerate(run.requests)
-        if request.error
-    )
-    answered = answered_everywhere(runs)
-    not_run = [f"{each.name} on {plan.name}: {errors[0]}" for each in optional if (errors := _errors(timed[each.name]))]
-    whole = [
-        each for each in optional if answered and len(timed[each.name]) == rounds and not _errors(timed[each.name])
-    ]
-    metrics = tuple(compare_runs(runs)) if answered else ()
-    baselines = tuple(Baseline(each.name, tuple(compare_runs(alternating(each)))) for each in whole)
-    figures = {
-        each.name: found.stock
-        for each in (Baseline(stock.name, metrics), *baselines)
-        if (found := metric_named(each.metrics, headline(plan.name)))
-    }
-    choose = max if headline(plan.name) == THROUGHPUT else min
+    def compared(first: Contender) -> Baseline:
+        runs = alternating(first)
+        return Baseline(first.name, tuple(compare_runs(runs)) if answered_everywhere(runs) else ())
+
+    not_run, whole = [], []
+    for each in optional:
+        if failed := _failures(each.build, timed[each.name], True):
+            not_run.append(f"{each.name} on {plan.name}: {failed[0].error}")
+        elif len(timed[each.name]) == len(timed[stock.name]):
+            whole.append(each)
+    defaults, *baselines = map(compared, (stock, *whole))
+    failures = _failures(stock.build, timed[stock.name], True) + _failures(other.build, timed[other.name], False)
+    shown = {stock.name: stock, other.name: stock} | {each.name: each for each in whole}  # Whose rounds count.
     result = Outcome(
         dataset=plan.name,
         requests=plan.requests,
         rate=plan.rate,
         clients=plan.clients,
-        compared_requests=len(answered),
-        metrics=metrics,
-        failures=failures,
-        baselines=baselines,
-        best_stock=choose(figures, key=figures.__getitem__, default=stock.name),
-        stages={each.name: stages.mean([run.stages for run in timed[each.name]]) for each in (stock, other, *whole)},
+        compared_requests=len(answered_everywhere(alternating(stock))),
+        metrics=defaults.metrics,
+        failures=tuple(sorted(failures, key=lambda failure: failure.run)),
+        baselines=tuple(baselines),
+        best_stock=_best(plan.name, [defaults, *baselines]),
+        stages={
+            name: stages.mean([timed[name][number].stages for number in timed[partner.name]])
+            for name, partner in shown.items()
+        },
     )
     return result, not_run
 

@@ -35,11 +35,10 @@ def _take_turns(
     plans = [plan_for(name, media.small, choices.requests, choices.rate) for name in choices.datasets]
     sharing = lineup.SHARING if at_once > 1 and model.runner.is_native else ()
     turns = Turns(model, media, plans, (*sharing, *choices.server_args))
-    for sitting in lineup.sittings(contenders, at_once, choices.rounds):
-        turns.sit(sitting)
-        if len(turns.refused) == len(plans):
-            causes = "".join(f"\n  {name}: {cause}" for name, cause in turns.refused.items())
-            raise BadInput(f"Stock vLLM refuses these requests for {choices.model}, so nothing was timed:{causes}")
+    turns.take(lineup.sittings(contenders, at_once, choices.rounds))
+    if len(turns.refused) == len(plans):
+        causes = "".join(f"\n  {name}: {cause}" for name, cause in turns.refused.items())
+        raise BadInput(f"Stock vLLM refuses these requests for {choices.model}, so nothing was timed:{causes}")
     return turns
 
 

@@ -36,13 +36,18 @@ class Turns:
     media: Media
     plans: Sequence[Plan]
     server_args: Sequence[str]
-    timed: dict[tuple[str, str], list[Timed]] = field(default_factory=lambda: defaultdict(list))
-    """By workload and contender, in the order of the rounds."""
+    timed: dict[tuple[str, str], dict[int, Timed]] = field(default_factory=lambda: defaultdict(dict))
+    """By workload and contender, and then by round."""
     completions: dict[str, dict[str, Completion | None]] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     """The workloads that stock does not take with this model, each with its reply."""
     not_run: list[str] = field(default_factory=list)
     _up: list[Server] = field(default_factory=list)
+    _stacks: dict[str, ExitStack] = field(default_factory=dict)
+
+    def _stop(self, server: Server) -> None:
+        self._up.remove(server)
+        self._stacks.pop(server.contender.name).close()
 
     @contextmanager
     def _unless_optional(self, server: Server, when: str) -> Iterator[None]:
@@ -53,11 +58,10 @@ class Turns:
                 raise
             log = server.child.log
             self.not_run.append(f"{server.contender.name}: it failed {when}: {last_error(log)} (see {log})")
-            self._up.remove(server)
-            server.child.ask_to_stop()
+            self._stop(server)
 
-    def _wait_until_up(self) -> None:
-        for server in list(self._up):
+    def _wait_until_up(self, servers: Sequence[Server]) -> None:
+        for server in servers:
             progress = step(f"Starting {server.contender.name}", partial(latest_line, server.child.log))
             try:
                 with self._unless_optional(server, "to start"), progress:
@@ -75,9 +79,9 @@ class Turns:
                 found = zip(probes, map(answers.completion, replies), strict=True)
                 self.completions[server.contender.name] = dict(found)
 
-    def _warm_up(self, plan: Plan) -> None:
+    def _warm_up(self, plan: Plan, servers: Sequence[Server]) -> None:
         bodies = self.media.bodies(plan.warm_up(), "warm-up")
-        for server in list(self._up):
+        for server in servers:
             with self._unless_optional(server, f"on {plan.name}"):
                 replies = server.send(bodies, plan.clients).replies
                 if server.contender.name == STOCK and {each.status for each in replies} == {HTTPStatus.BAD_REQUEST}:
@@ -93,14 +97,15 @@ class Turns:
         before = stages.scrape(server.port)
         traffic = server.send(bodies, plan.clients, plan.arrivals())
         run = ServerRun(traffic.seconds, tuple(reply.as_request() for reply in traffic.replies))
-        self.timed[plan.name, server.contender.name].append(Timed(run, stages.since(before, server.port, run.requests)))
+        found = stages.since(before, server.port, run.requests)
+        self.timed[plan.name, server.contender.name][number] = Timed(run, found)
 
-    def _run(self, plan: Plan, rounds: Sequence[int]) -> None:
+    def _run(self, plan: Plan, sitting: Sitting, new: Sequence[Server]) -> None:
         if plan.name not in self.refused:
             with step(f"Warming up on {plan.name}"):
-                self._warm_up(plan)
-        for number in rounds:
-            if plan.name in self.refused or not self._up:
+                self._warm_up(plan, [server for server in self._up if server in new])
+        for number in sitting.rounds:
+            if plan.name in self.refused or not any(server in new for server in self._up):
                 return
             bodies = self.media.bodies(plan, str(number))
             for server in list(self._up):
@@ -108,16 +113,29 @@ class Turns:
                 with self._unless_optional(server, f"on {plan.name}"), step(title):
                     self._time(server, plan, bodies, number)
 
-    def sit(self, sitting: Sitting) -> None:
-        with ExitStack() as stack:
-            self._up = [
-                stack.enter_context(starting(self.model, contender, self.server_args))
-                for contender in sitting.contenders
-            ]
-            for plan in self.plans:  # While the servers start.
-                if plan.repeats_media:
-                    self.media.repeated(plan)
-            self._wait_until_up()
-            self._probe()
-            for plan in self.plans:
-                self._run(plan, sitting.rounds)
+    def _seat(self, sitting: Sitting, every_stack: ExitStack) -> list[Server]:
+        """Returns the servers that were not up before."""
+        for server in [each for each in self._up if each.contender not in sitting.contenders]:
+            self._stop(server)
+        new = []
+        for contender in sitting.contenders:
+            if contender.name not in self._stacks:
+                stack = self._stacks[contender.name] = every_stack.enter_context(ExitStack())
+                new.append(stack.enter_context(starting(self.model, contender, self.server_args)))
+        self._up[:0] = new
+        return new
+
+    def take(self, sittings: Sequence[Sitting]) -> None:
+        """It ends early if stock refuses every workload."""
+        with ExitStack() as every_stack:
+            for sitting in sittings:
+                new = self._seat(sitting, every_stack)
+                for plan in self.plans:  # While the servers start.
+                    if plan.repeats_media:
+                        self.media.repeated(plan)
+                self._wait_until_up(new)
+                self._probe()
+                for plan in self.plans:
+                    self._run(plan, sitting, new)
+                if len(self.refused) == len(self.plans):
+                    return
