@@ -29,23 +29,23 @@ metric_list: [{metric: acc, aggregation: mean, higher_is_better: true}]
 def write_task(folder):
     """The same question about two pictures, so that only a model that sees them gets both right."""
     (pictures := folder / "pictures/validation").mkdir(parents=True)
-    question = {"question": "<image 1> What colour is this?", "question_type": "multiple-choice"}
+    question = {"question": "<image 1> What colour is this?", "question_type": "open", "options": "[]"}
     with (pictures / "metadata.jsonl").open("w") as rows:
-        for colour, answer in (("red", "A"), ("blue", "B")):
+        for colour in ("red", "blue"):
             PIL.Image.new("RGB", (96, 64), colour).save(pictures / f"{colour}.png")
-            row = {"image_1_file_name": f"{colour}.png", "options": "['red', 'blue']", "answer": answer}
+            row = {"image_1_file_name": f"{colour}.png", "answer": colour}
             print(json.dumps(question | row), file=rows)
     (folder / "colours.yaml").write_text(TASK)
     return folder / "colours.yaml"
 
 
 def test_smolvlm_is_scored_on_both_builds(project, series_copy, monkeypatch):
-    """By name, vLLM 0.36 would list the files of one commit, which not every mirror of the hub does."""
+    """On the pin whose engine is the quicker without a GPU."""
     monkeypatch.setenv("HF_DATASETS_CACHE", str(series_copy / "datasets"))
     files = ["*.json", "*.safetensors"]
     download = f"import huggingface_hub as h; h.snapshot_download({MODEL!r}, allow_patterns={files}, local_dir='model')"
-    run(interpreter(project.pin("default"), Index()), "-B", "-c", download, folder=series_copy)
+    run(interpreter(project.pin("0.11.0"), Index()), "-B", "-c", download, folder=series_copy)
     options = ("--model=model", f"--task={write_task(series_copy / 'task')}", f"--engine-args={json.dumps(ONE_TILE)}")
-    result = json.loads(tool(series_copy, "bench", "accuracy", "--device=cpu", "--json", *options).out)
+    result = json.loads(tool(series_copy, "bench", "accuracy", "--device=cpu", "--pin=0.11.0", "--json", *options).out)
     assert result["scores"] == [{"task": "colours", "metric": "acc", "stock": 1, "patched": 1}]
     assert (result["questions"], result["differing"]) == (2, [])

@@ -73,7 +73,7 @@ class Gemma4(Family):
 
     def full_size(self, shrunk: bool) -> tuple[Any, Any]:
         tokenizer, token_ids = _tokenizer(262144)
-        text = {
+        text: dict[str, Any] = {
             "vocab_size": len(tokenizer),
             "hidden_size": 2560,
             "intermediate_size": 10240,

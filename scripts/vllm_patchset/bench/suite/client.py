@@ -15,6 +15,7 @@ from vllm_patchset.bench.servers import HOST
 
 _DATA, _DONE = b"data:", b"[DONE]"
 _ERROR_LENGTH = 300
+_PATIENCE_SECONDS = 1
 
 
 @dataclass
@@ -96,4 +97,8 @@ class Traffic:
                 self.seconds = time.perf_counter() - self._began
 
     def is_over(self) -> bool:
+        """It waits a moment for that."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
         return not any(thread.is_alive() for thread in self._threads)
