@@ -3,12 +3,14 @@
 import json
 import re
 import signal
+import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import faked_tool
 from vllm_patchset.bench import gpu
 from vllm_patchset.runner.options import RunOptions
 from workbench import is_running, wait_until
@@ -17,6 +19,7 @@ from workbench import is_running, wait_until
 @pytest.fixture
 def report(locked, tmp_path, monkeypatch):
     monkeypatch.setenv("PIDS", str(tmp_path / "pids"))
+    monkeypatch.setattr(gpu, "_TOOL", (faked_tool.__file__, locked.harness))
     yield locked.root / ".work/gpu/report.md"
     wait_until(lambda: not any(map(is_running, (tmp_path / "pids").read_text().split())))
 
@@ -51,10 +54,18 @@ def test_a_failing_step_loses_no_other_result(locked, report, monkeypatch):
 def test_an_interrupted_run_leaves_its_report_and_no_server(locked, report, tmp_path, monkeypatch):
     monkeypatch.setenv("FAULT", "hangs")
     monkeypatch.setenv("REACHED", str(tmp_path / "reached"))
-    process = locked.spawn("bench", "gpu", "--device=cpu", "--step=serve")
-    wait_until((tmp_path / "reached").exists)
-    process.send_signal(signal.SIGINT)
-    assert (process.wait(60), results(report)) == (130, {"serve-tiny": "not finished"})
+
+    def interrupt(thread):
+        wait_until((tmp_path / "reached").exists)
+        signal.pthread_kill(thread, signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+    threading.Thread(target=interrupt, args=[threading.get_ident()], daemon=True).start()
+    try:
+        locked.run("bench", "gpu", "--device=cpu", "--step=serve", code=130)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert results(report) == {"serve-tiny": "not finished"}
 
 
 def test_it_needs_a_gpu_and_a_known_family(locked):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vllm_patchset.index import session as index_session
 from vllm_patchset.system.errors import BadInput
-from vllm_patchset.system.redaction import redact
+from vllm_patchset.system.redaction import redact, shown_url
 from vllm_patchset.upstream import archives
 
 WHEEL, PAGE = "/simple/vllm/vllm-1.0-py3-none-any.whl", "/simple/vllm/"
@@ -77,6 +77,18 @@ def test_redact(secret, url):
     assert shown.endswith("' today")
 
 
+@given(
+    st.text("ab1.%:@/?#!+ ", min_size=1),
+    st.sampled_from(["https://me:Z{}Z@a.test/simple", "https://a.test/Z{}Z/simple", "https://a.test/simple?key=Z{}Z"]),
+)
+def test_an_index_is_shown_without_its_secret(secret, url):
+    assert "Z" not in shown_url(url.format(secret))
+
+
+def test_an_index_is_shown_with_its_host():
+    assert shown_url("https://me:pw@a.test:8443/team/simple/vllm/") == "https://****@a.test:8443/****/simple/vllm/"
+
+
 def entry(name, kind=tarfile.REGTYPE, target="", size=0):
     info = tarfile.TarInfo(name)
     info.type, info.linkname, info.size = kind, target, size
@@ -109,6 +121,8 @@ def tar(*members):
         ([link("a", "b"), entry("top/a/file")], "through a link"),
         ([entry("top/a", tarfile.LNKTYPE, "../../etc/passwd")], "link to outside"),
         ([entry("top/huge", size=archives.SOURCE_BYTES + 1)], "past the limit of 1 GB"),
+        ([entry("top/large", size=archives.SOURCE_FILE_BYTES + 1)], "past the limit of 100 MB: large"),
+        ([entry("top/name", tarfile.GNUTYPE_LONGNAME, size=2**32)], "one of its headers has 4,294,967,296 bytes"),
     ],
 )
 def test_a_hostile_sdist_is_refused(bench, index, members, message):
@@ -120,11 +134,11 @@ def test_a_hostile_sdist_is_refused(bench, index, members, message):
 def test_links_that_stay_inside_are_kept(tmp_path):
     members = entry("top/a/file"), link("b/near", "../a/file"), entry("top/twin", tarfile.LNKTYPE, "top/a/file")
     (tmp_path / "s.tar.gz").write_bytes(tar(entry("top", tarfile.DIRTYPE), *members))
-    assert list(archives.read_sdist(tmp_path / "s.tar.gz")) == ["a/file", "b/near", "twin"]
+    assert list(archives.read_sdist(tmp_path / "s.tar.gz", io.BytesIO())) == ["a/file", "b/near", "twin"]
 
 
 def test_too_many_files(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "MOST_FILES", 2)
     (tmp_path / "s.tar.gz").write_bytes(tar(*(entry(f"top/{name}") for name in "abc")))
     with pytest.raises(BadInput, match="past the limit"):
-        archives.read_sdist(tmp_path / "s.tar.gz")
+        archives.read_sdist(tmp_path / "s.tar.gz", io.BytesIO())

@@ -25,6 +25,7 @@ from vllm_patchset.system.redaction import redact
 from vllm_patchset.system.storage import write_whole
 
 REPORT = "report.md"
+_TOOL = ("-P", "-m", "vllm_patchset")
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def plan(kinds: Sequence[str], families: Sequence[str], device: str, options: Ru
 def _run(each: Step, shared: Sequence[str], log: Path) -> Done:
     if each.attachment:
         each.attachment.unlink(missing_ok=True)  # An earlier run's.
-    command, began = [sys.executable, "-P", "-m", "vllm_patchset", *each.arguments, *shared], time.monotonic()
+    command, began = [sys.executable, *_TOOL, *each.arguments, *shared], time.monotonic()
     with (
         started(command, log, Path.cwd(), os.environ, piped=True) as child,
         step(f"Running {each.name}", partial(latest_line, log)),

@@ -54,6 +54,8 @@ def _syncs(report: Report) -> list[str]:
     parts = [f"{report.budgeted} scenarios within budget"] if report.budgeted or not others else []
     if others:
         parts.append(f"{others} scenarios without a budget make no sync that stock does not")
+    if report.lacking:
+        parts.append(f"budgets.toml does not hold a build without {', '.join(_some(report.lacking, 3))}")
     if left_out := report.measurements.left_out:
         parts.append(f"the pin leaves out {len(left_out)}: {', '.join(_some(left_out, 3))}")
     return parts
@@ -83,7 +85,8 @@ def _upstream_tests(report: Report) -> list[str]:
         lines += [f"  {name}" for name in found.left_out[:3]]
     lines += _some((f"{name} was cut short on stock" for name in found.cut_short), 5)
     lines += _some((f"{test} is unsteady, and was not counted" for test in found.unsteady), 5)
-    lines += _some((f"{test} is added by the series, and fails here" for test in found.added_failing), 5)
+    lines += _some((f"{test} is added by the series, and cannot run here" for test in found.added_failing), 5)
+    lines += _some((f"{test} ran out of time on stock, and was not counted" for test in found.timed_out), 5)
     return lines + _some((f"{test} is removed by the series" for test in found.removed), 5)
 
 
@@ -95,6 +98,7 @@ def _reach(report: Report) -> list[str]:
         f"{found.functions} changed functions; {len(found.unexplained)} branches and classes never ran"
         + (f", besides {explained} with a reason in reach.toml" if explained else ""),
         *_some(f"{each.file}:{each.line} in {each.function}: {each.what}" for each in found.unexplained),
+        *_some(dict.fromkeys(f'a reason for {each.function} takes code = "{each.code}"' for each in found.unexplained)),
         *_some((f"{path} is not Python, and no check follows it" for path in found.other_files), 5),
     ]
 
@@ -112,6 +116,8 @@ def summary(report: Report, untested: Sequence[object] = ()) -> str:
         title: [f"not run: {why}"] if (why := _why_not(report, key)) else lines
         for (key, title), lines in stages.items()
     }
+    if report.examined:
+        rows["other families"] = [f"{name} takes each kind of request, with no new sync" for name in report.examined]
     if report.selection.is_whole:
         unrun = (f"{line.file}:{line.number}: {line.text}" for line in report.unrun)
         rows["added lines"] = [f"{len(report.unrun)} that no test runs", *_some(unrun)]

@@ -12,8 +12,8 @@ import click
 from vllm_patchset.checkout.make import checkout_path
 from vllm_patchset.checkout.unsaved import unsaved_work
 from vllm_patchset.index.client import Index
+from vllm_patchset.series.choice import Choice, chosen_patches
 from vllm_patchset.series.faults import faults_in
-from vllm_patchset.series.folder import read_series
 from vllm_patchset.series.omissions import omissions
 from vllm_patchset.series.project import CURRENT, Project
 from vllm_patchset.system.progress import note
@@ -22,13 +22,28 @@ from vllm_patchset.upstream.pin import Pin
 FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _folder = click.option("-C", "folder", type=FOLDER, metavar="DIR", help="The folder that holds patches/.")
 _index_url = click.option("--index-url", metavar="URL", help="The package index.  [default: pip's or uv's]")
+_allow_yanked = click.option("--allow-yanked", is_flag=True, help="Pin a release even if the index has withdrawn it.")
+_STARTING_A_PIN = ("pin", "init", "rebase", "nightly")
 _pin = functools.partial(click.option, "--pin", default=CURRENT, metavar="PIN")
 _WITHOUT_PIN = "  [default: inside a checkout its pin, else `default`]"
 one_pin = _pin(help=f"A version, `default` or `tracking`.{_WITHOUT_PIN}")
 any_pins = _pin(help=f"A version, `default`, `tracking` or `all`.{_WITHOUT_PIN}")
-out_folder = click.option("--out", type=FOLDER, metavar="DIR", help="Where the wheel goes.  [default: dist/]")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force_flag = click.option("--force", is_flag=True, help="Discard unsaved work in the checkout.")
+
+
+def with_choice(function: Callable[..., None]) -> Callable[..., None]:
+    """Passes `choice`."""
+
+    @click.option(
+        "--only", multiple=True, metavar="NAME", help="Just this patch and those that it requires; or a glob."
+    )
+    @click.option("--without", multiple=True, metavar="NAME", help="Leave this patch out; or a glob.")
+    @functools.wraps(function)
+    def invoke(*args: Any, only: tuple[str, ...], without: tuple[str, ...], **options: Any) -> None:
+        function(*args, choice=Choice(only, without), **options)
+
+    return invoke
 
 
 def warn_of_omissions(pin: Pin) -> None:
@@ -40,6 +55,7 @@ def warn_of_omissions(pin: Pin) -> None:
 class Settings:
     folder: Path | None = None
     index_url: str | None = None
+    allow_yanked: bool = False
 
     @functools.cached_property
     def project(self) -> Project:
@@ -47,19 +63,21 @@ class Settings:
 
     @functools.cached_property
     def index(self) -> Index:
-        return Index(self.index_url, self.folder)
+        return Index(self.index_url, self.folder, self.allow_yanked)
 
-    def pin_to_build(self, name: str) -> Pin:
-        pin = self.project.pin(name)
+    def _with_warnings(self, pin: Pin) -> Pin:
         if work := unsaved_work(path := checkout_path(self.project, pin)):
             note(f"warning: {path} has {work}. The wheel is made from the series alone.")
         warn_of_omissions(pin)
-        for fault in faults_in(pin.version, read_series(pin.folder)):
+        for fault in faults_in(pin.version, chosen_patches(pin)):
             note(f"warning: {fault}")
         return pin
 
-    def pins_to_build(self, name: str) -> Iterator[Pin]:
-        return (self.pin_to_build(pin.version) for pin in self.project.pins(name))
+    def pin_to_build(self, name: str) -> Pin:
+        return self._with_warnings(self.project.pin(name))
+
+    def pins_to_build(self, name: str, choice: Choice = Choice()) -> Iterator[Pin]:
+        return map(self._with_warnings, choice.on(self.project.pins(name)))
 
 
 class _Commands(click.Group):
@@ -110,10 +128,11 @@ def command(name: str, *shown: str, group: click.Group = cli) -> Callable[[Calla
 
     def register(function: Callable[..., None]) -> click.Command:
         @functools.wraps(function)
-        def invoke(folder: Path | None, index_url: str | None, **options: Any) -> None:
+        def invoke(folder: Path | None, index_url: str | None, allow_yanked: bool = False, **options: Any) -> None:
             outer: Settings = click.get_current_context().obj
-            function(Settings(folder or outer.folder, index_url or outer.index_url), **options)
+            function(Settings(folder or outer.folder, index_url or outer.index_url, allow_yanked), **options)
 
-        return group.command(name, epilog=examples(*shown))(_folder(_index_url(invoke)))
+        own = _allow_yanked(invoke) if name in _STARTING_A_PIN else invoke
+        return group.command(name, epilog=examples(*shown))(_folder(_index_url(own)))
 
     return register

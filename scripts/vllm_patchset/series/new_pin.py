@@ -10,10 +10,10 @@ from packaging.version import InvalidVersion, Version
 from vllm_patchset.index.client import Artifact, Index, Listing
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput, MachineError
+from vllm_patchset.system.progress import note
 from vllm_patchset.system.redaction import without_password
 from vllm_patchset.system.storage import staged
 from vllm_patchset.system.tree import Tree
-from vllm_patchset.upstream.archives import read_sdist
 from vllm_patchset.upstream.pin import Pin, is_version, render_pin
 from vllm_patchset.upstream.remote import GitTarget
 from vllm_patchset.upstream.source import UPSTREAM_REF, upstream_repository
@@ -26,9 +26,9 @@ def _artifact(listing: Listing, index: Index) -> Artifact:
         return Artifact(listing.file, index.download(listing, Path(folder) / "download"))
 
 
-def _commit(sdist: Path) -> str:
+def _commit(pin: Pin, index: Index) -> str:
     """The abbreviated commit that setuptools-scm recorded in the sdist, if it did."""
-    file = read_sdist(sdist).get("vllm/_version.py")
+    file = Tree(upstream_repository(pin, index), UPSTREAM_REF).get("vllm/_version.py")
     match = file and re.search(rb"""commit_id = ['"]g?([0-9a-f]+)['"]""", file.data)
     return match[1].decode() if match else ""
 
@@ -40,6 +40,22 @@ def _with_test_tools(pin: Pin, index: Index) -> Pin:
     text = b"\n".join(file.data for file in lists if file)
     wanted = (name for name in ("pytest-asyncio", "tblib") if re.search(rf"(?m)^{name}\b".encode(), text))
     return replace(pin, requirements=(*pin.requirements, *wanted))
+
+
+def _without_yanked(listings: list[Listing], index: Index) -> list[Listing]:
+    """One file of a release may have been withdrawn, and another uploaded in its place."""
+    yanked = [each for each in listings if each.yanked is not None]
+    kept = [each for each in listings if each.yanked is None]
+    kinds = {each.file.endswith(".whl") for each in kept}
+    if lost := [each for each in yanked if each.file.endswith(".whl") not in kinds]:
+        problem = f"vLLM {lost[0].version} has been yanked from the index: {lost[0].yanked or 'no reason is given'}."
+        if not index.allow_yanked:
+            raise BadInput(f"{problem} Choose another release, or pass --allow-yanked.")
+        note(f"warning: {problem}")
+        return listings
+    for each in yanked:
+        note(f"warning: {each.file} is left out, since it has been yanked: {each.yanked or 'no reason is given'}.")
+    return kept
 
 
 def describe_release(project: Project, version: str, index: Index) -> Pin:
@@ -58,6 +74,7 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
     if not listings:
         newest = ", ".join(sorted({each.version for each in every}, key=Version)[-5:]) or "none"
         raise BadInput(f"The package index has no vLLM {version}. Its newest releases: {newest}.")
+    listings = _without_yanked(listings, index)
     source = next((each for each in listings if each.file.endswith(".tar.gz")), None)
     if source is None:
         raise BadInput(f"vLLM {version} has no sdist, so there is no source to patch. Pin another release.")
@@ -68,9 +85,9 @@ def describe_release(project: Project, version: str, index: Index) -> Pin:
         source.version,
         sdist,
         wheels=tuple(_artifact(each, index) for each in listings if each.file.endswith(".whl")),
-        commit=_commit(index.fetch(sdist)),
         requires_python=source.requires_python,
     )
+    pin = replace(pin, commit=_commit(pin, index))
     if pin.version not in bundled.versions():
         return _with_test_tools(pin, index)
     known = bundled.pin(pin.version)  # It knows which transformers and the like this release needs.
@@ -90,7 +107,7 @@ def describe_commit(project: Project, version: str, source: GitTarget, index: In
 
 def latest_release(index: Index) -> str:
     """The newest version that is not yanked, not a pre-release or a local build, and has an sdist."""
-    sources = (each for each in index.listings() if each.file.endswith(".tar.gz") and not each.yanked)
+    sources = (each for each in index.listings() if each.file.endswith(".tar.gz") and each.yanked is None)
     versions = [Version(each.version) for each in sources]
     if not (final := [version for version in versions if not (version.is_prerelease or version.local)]):
         raise MachineError("The package index lists no release of vLLM with an sdist.")
