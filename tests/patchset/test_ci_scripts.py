@@ -189,8 +189,8 @@ def test_a_release_has_every_pins_files_with_their_checksums(script, tmp_path):
     assert sorted(sums) == sorted(f"{hashlib.sha256(name.encode()).hexdigest()}  {name}" for name in files)
 
 
-@pytest.mark.parametrize("options", [[], ["--plain-version"]])
-def test_a_released_wheel_is_built_again_and_not_stored(script, locked, tmp_path, options):
+def test_a_released_wheel_is_built_again_and_not_stored(script, locked, tmp_path):
+    options = ("--plain-version", "--without=video")  # The report must bring these to the second build.
     wheel, packed = locked.run("release", *options).path, tmp_path / "packed"
     script("pack-release", wheel.parent, packed)
     assert {path.name for path in wheel.parent.iterdir()} - {path.name for path in packed.iterdir()} == {wheel.name}

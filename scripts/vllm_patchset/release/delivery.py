@@ -63,6 +63,7 @@ def _report(pin: Pin, report: Report, digests: Mapping[str, str], tested: str, o
         "format": _REPORT_FORMAT,
         "version": report.version,
         "plain_version": pin.plain_version,
+        "without": sorted(pin.left_out),
         "machine": this_machine(),
         "wheels": [{"file": name, "sha256": digest, "tested": name == tested} for name, digest in digests.items()],
         "overlay": overlay and {"file": overlay.name, "sha256": sha256_of(overlay)},
