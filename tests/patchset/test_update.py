@@ -138,6 +138,13 @@ def test_the_choice_stays_new_patches_are_offered_and_prerequisites_come(tool, t
     assert read_names(team.folder) == ["guard.patch", "area.patch", "extra.patch"]
 
 
+def test_a_fix_to_a_patch_that_the_team_does_without_is_no_update(tool, team):
+    (team.folder / "area.patch").unlink()
+    (team.folder / "series").write_text("helper.patch\n")
+    mend(tool)
+    assert team.run("update", "--check").out == "Up to date.\n"
+
+
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_what_the_tool_drops_goes_unless_the_team_has_changed_it(tool, team, is_edited):
     paths = ("patches/1.0/helper.patch", "tests/models/v1/test_area.py")

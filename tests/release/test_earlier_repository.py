@@ -8,7 +8,14 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import pytest
+
 from real_tool import commit_all, tool
+from vllm_patchset.series.folder import read_files
+from vllm_patchset.series.origin import content, is_mergeable, load_snapshots
+from vllm_patchset.series.project import Project
+from vllm_patchset.series.starter import write_file
+from vllm_patchset.update.run import RELEASED
 
 PATCH = """\
 Mark the projector
@@ -68,3 +75,14 @@ def test_it_is_told_to_update_and_then_passes(project, tmp_path, request):
     tool(tmp_path, "lint")
     words = ["release"] if is_whole else ["test", "tests/models", "-k", "crop_counts or projector or early_stage"]
     assert f"{11 if is_whole else 3} fail on stock and pass patched" in tool(tmp_path, *words).out
+
+
+@pytest.mark.parametrize("number", range(len(load_snapshots(RELEASED))))
+def test_what_each_release_handed_out_updates_to_todays(project, tmp_path, number):
+    snapshot = load_snapshots(RELEASED)[number]
+    for path in filter(is_mergeable, snapshot):
+        write_file(tmp_path / path, content(snapshot, path))
+    tool(tmp_path, "update", "--add", "*")
+    for version in Project(tmp_path).versions():
+        assert read_files(tmp_path / "patches" / version) == read_files(project.patches / version)
+    assert tool(tmp_path, "update", "--check").out.startswith("Up to date.")

@@ -6,7 +6,6 @@ from vllm_patchset.cli.base import Settings, command
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.progress import note
-from vllm_patchset.update.run import carry_out, plan_update
 
 
 @command("update", "update", "update --check", "update --add fast-pixels", "update --add 0.36.0")
@@ -18,6 +17,8 @@ def update_command(settings: Settings, check: bool, add: tuple[str, ...], replac
 
     Your own patches, your choice and your edits stay. If anything does not merge, nothing changes. NAME may be a glob.
     """
+    from vllm_patchset.update.run import carry_out, plan_update  # The merge is slow to import.
+
     project, tool = settings.project, Project.bundled()
     project.require_writable()
     project.pin()
