@@ -5,4 +5,4 @@ import os
 from modelcheck.messages import SETTINGS_VARIABLE, Settings
 from modelcheck.protocol import loads
 
-SETTINGS = loads(Settings, os.environ.get(SETTINGS_VARIABLE, "{}"))
+SETTINGS = loads(Settings, os.environ[SETTINGS_VARIABLE]) if SETTINGS_VARIABLE in os.environ else Settings()

@@ -5,9 +5,9 @@ import sys
 import traceback
 from pathlib import Path
 
+from modelcheck import shrink
 from modelcheck.adapters import adapter
 from modelcheck.device import hold_open
-from modelcheck.examine import shrink
 from modelcheck.examine.examination import examine
 from modelcheck.examine.prompts import Prompts
 from modelcheck.examine.start import start
