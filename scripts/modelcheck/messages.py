@@ -6,6 +6,8 @@ from typing import Any
 
 from synccount import Site
 
+NEEDS_PATCH = "needs the patch "
+"""With its name, the outcome of a test that is left out of a build without it."""
 SETTINGS_VARIABLE = "MODELCHECK_SETTINGS"
 BAD_DEFINITION = 2
 """The exit code for a mistake in the project's families, scenarios or adapters, or in the pin's choice of them."""

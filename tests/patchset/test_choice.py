@@ -115,3 +115,11 @@ def test_after_a_rebase_the_budgets_rest_on_no_patch_that_upstream_has(three, in
     index.release("2.0", {"vllm/model.py": FASTER})
     three.run("rebase", "--onto", "2.0", "--without", "user")
     assert load_budgets(three.root / "patches/2.0").patches == ("base.patch", "user.patch")
+
+
+def test_a_guard_that_needs_a_patch_runs_with_it_and_is_named_without(locked):
+    (locked.root / "tests/models/test_guard.py").write_text(
+        'import pytest\n@pytest.mark.needs_patch("video")\ndef test_it(): assert False\n'
+    )
+    assert "test_it does not pass" in locked.run("test", "tests/models", code=1).err
+    assert "those that need video.patch did not run" in locked.run("test", "tests/models", "--without", "video").out

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import pytest
 
-from modelcheck.messages import PytestOutcomes
+from modelcheck.messages import NEEDS_PATCH, PytestOutcomes
 from modelcheck.names import is_under, matches
 from modelcheck.protocol import dumps
 
@@ -27,11 +27,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--also", type=Path, action="append", default=[], help="a folder whose other tests run too")
     parser.addoption("--scenario", action="append", default=[], help="only the tests of scenarios that match")
     parser.addoption("--unrecorded", action="store_true", help="list the scenarios whose answers tests wait for")
+    parser.addoption("--holds", action="append", default=[], help="the file name of a patch that this build has")
     parser.addoption("--no-engine", action="store_true", help="leave out the tests that need one")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "proof: fails on stock vLLM, and runs only if a patch names it")
+    config.addinivalue_line("markers", "needs_patch(name): is left out of a build that lacks the patch")
 
 
 def _full_id(node: pytest.Item | pytest.Collector) -> str:
@@ -53,7 +55,10 @@ def _is_wanted(config: pytest.Config, item: pytest.Item) -> bool:
 
 def _can_run(config: pytest.Config, item: pytest.Item) -> bool:
     fixtures = set(getattr(item, "fixturenames", ()))
-    if config.getoption("--no-engine") and fixtures & _ENGINE_FIXTURES:
+    needed = [f"{mark.args[0].removesuffix('.patch')}.patch" for mark in item.iter_markers("needs_patch")]
+    if lacking := [name for name in needed if name not in config.getoption("--holds")]:
+        _outcomes[_full_id(item)] = f"{NEEDS_PATCH}{lacking[0]}"
+    elif config.getoption("--no-engine") and fixtures & _ENGINE_FIXTURES:
         _outcomes[_full_id(item)] = "needs an engine"
     elif config.getoption("--unrecorded") and "recorded" in fixtures:
         _outcomes[_full_id(item)] = "waits"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelcheck.messages import NEEDS_PATCH
 from modelcheck.names import is_under
 from vllm_patchset.checks.selection import Selection
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
@@ -38,12 +39,15 @@ class ModelTests:
     """Those whose proof passes on stock, with a torch other than the pin's."""
     need_engine: tuple[str, ...] = ()
     """Those whose proof did not run, since no engine can."""
+    need_patch: tuple[str, ...] = ()
+    """The patches that this build lacks, and without which some tests did not run."""
 
 
 def outcome_of(proof: str, outcomes: PytestRun) -> str:
     """One outcome for a proof, which may have several cases: the worst."""
     file = proof.partition("::")[0]
     found = {outcome for test, outcome in outcomes.by_test.items() if test == file or is_under(test, proof)}
+    found = {"skipped" if outcome.startswith(NEEDS_PATCH) else outcome for outcome in found}
     return min(found, key=_WORST_FIRST.index, default="missing")
 
 
@@ -95,6 +99,7 @@ def _patched_arguments(runner: Runner, selection: Selection, proofs: list[str], 
         words = _selection(proofs, runner.project.test_folders if has_others else [])
         words += [f"--ignore={file}" for file in _replaced_files(runner.project) if has_others]
     filters = [*(f"--scenario={glob}" for glob in selection.scenarios), *(() if is_recorded else ("--unrecorded",))]
+    filters += [f"--holds={step.patch.name}" for step in runner.series.steps]
     return [*words, *filters] if words else []
 
 
@@ -157,7 +162,7 @@ def run_model_tests(
     problems = {
         test: f"{test.removeprefix(f'{runner.project.root}/')} does not pass on the patched wheel ({outcome})"
         for test, outcome in by_test.items()
-        if outcome not in ("passed", NEEDS_ENGINE)
+        if outcome not in ("passed", NEEDS_ENGINE) and not outcome.startswith(NEEDS_PATCH)
     }
     if not by_test and selection.is_whole and runner.engine.runs:
         problems["no test ran"] = f"no test ran in {runner.project.model_tests}"
@@ -173,10 +178,12 @@ def run_model_tests(
         listed = "".join(f"  {problem}\n" for problem in problems.values())
         raise TestsFailed(f"The model tests failed:\n{listed}{runs[failing].run.tail()}", problems)
     is_asked = selection.is_whole or selection.patch is not None
+    lacked = {outcome.removeprefix(NEEDS_PATCH) for outcome in by_test.values() if outcome.startswith(NEEDS_PATCH)}
     return ModelTests(
         list(by_test.values()).count("passed"),
         proven=tuple(name for name, found in verdicts.items() if found == {"proven"}),
         unproven=tuple(patch.name for patch in patches if is_asked and not patch.message.proofs),
         undecided=tuple(sorted(name for name, found in verdicts.items() if "undecided" in found)),
         need_engine=tuple(name for name, found in verdicts.items() if "not run" in found),
+        need_patch=tuple(sorted(lacked)),
     )

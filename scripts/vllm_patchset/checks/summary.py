@@ -61,6 +61,12 @@ def _syncs(report: Report) -> list[str]:
     return parts
 
 
+def _model_tests(report: Report) -> list[str]:
+    if (models := report.models) is None:
+        return []
+    return [f"{models.passed} passed", *(f"those that need {name} did not run" for name in models.need_patch)]
+
+
 def _proofs(report: Report) -> list[str]:
     if (models := report.models) is None:
         return []
@@ -107,7 +113,7 @@ def summary(report: Report, untested: Sequence[object] = ()) -> str:
     stages = {
         ("loading", "it loads"): _loading(report),
         ("syncs", "sync budgets"): _syncs(report),
-        ("model_tests", "model tests"): [f"{report.models.passed} passed"] if report.models else [],
+        ("model_tests", "model tests"): _model_tests(report),
         ("proofs", "proofs"): _proofs(report),
         ("upstream_tests", "upstream tests"): _upstream_tests(report),
         ("reach", "reach"): _reach(report),

@@ -1,3 +1,4 @@
+import importlib
 import random
 from unittest import mock
 
@@ -83,8 +84,9 @@ def test_a_server_takes_no_frames_in_place_of_patches():
             mm_serde.decode_mm_kwargs_item(pybase64.b64encode(MsgpackEncoder(size_threshold=2**62).encode(new)[0]))
 
 
+@pytest.mark.needs_patch("gemma-channels-last")
 def test_a_twin_that_disagrees_is_not_used():
-    pixel_bytes = pytest.importorskip("vllm.multimodal.pixel_bytes")
+    pixel_bytes = importlib.import_module("vllm.multimodal.pixel_bytes")
     path, images = PixelPath("gemma4", checkpoint("gemma4")), [Image(64, 96).render()]
     expected = bits(batched("image", path.items("image", images)))
     with (

@@ -78,9 +78,9 @@ def reads(node):
             yield from (word.arg for word in each.keywords if "MultiModalFieldConfig" in ast.unparse(word.value))
 
 
+@pytest.mark.needs_patch("unexpanded-dummy-text")
 def test_each_processor_that_reads_the_ids_says_so():
     """A later release's new model is found here."""
-    pytest.importorskip("vllm.multimodal.processing.dummy_text")
     root, readers = Path(vllm.__file__).parent, []
     for file in (*root.glob("model_executor/models/**/*.py"), *root.glob("models/**/*.py")):
         if "MultiModalProcessor" not in (text := file.read_text()) or not any(key in text for key in TEXT_OUTPUTS):

@@ -27,7 +27,7 @@ except ImportError:
     fast_pixels = None
 
 RELEASES = ">=0.36.dev0"
-needs_the_patch = pytest.mark.skipif(not fast_pixels, reason="fast-pixels is not applied")
+needs_the_patch = pytest.mark.needs_patch("fast-pixels")
 
 
 def resizes_channels_last(path, settings=None):

@@ -1,6 +1,7 @@
 """Qwen-VL's and GLM-4V's pixels go to the engine as frames, and reach the tower as stock's patches."""
 
 import asyncio
+import importlib
 import random
 from contextlib import closing
 
@@ -111,8 +112,9 @@ def test_frames_and_patches_make_one_batch(modality, device):
     assert len({repr(sorted((key, digest(value)) for key, value in batch.items())) for (batch,) in found}) == 1
 
 
+@pytest.mark.needs_patch("frames-to-the-gpu")
 def test_embeddings_beside_them_leave_the_frames_to_the_gpu():
-    frames = pytest.importorskip("vllm.multimodal.frames")
+    frames = importlib.import_module("vllm.multimodal.frames")
     fields = {"image_embeds": torch.ones(4, 192), "image_grid_thw": torch.tensor([1, 4, 4])}
     embeddings = {"type": "image_embeds", "image_embeds": {key: tensor2base64(each) for key, each in fields.items()}}
     with closing(new_front_end("qwen3-vl", enable_mm_embeds=True)) as front_end:
@@ -138,8 +140,9 @@ def test_the_arena_and_normalising_on_the_host_keep_the_patches(options):
         assert "pixel_values" in items_of(front_end, [sent("image", small_file("image"))])[0]
 
 
+@pytest.mark.needs_patch("frames-to-the-gpu")
 def test_frames_are_kept_for_one_size_of_patch_only():
-    keeper = pytest.importorskip("vllm.multimodal.frames").FrameKeeper()
+    keeper = importlib.import_module("vllm.multimodal.frames").FrameKeeper()
     pixels = torch.zeros(1, 224, 224, 3, dtype=torch.uint8).movedim(-1, -3)
     assert keeper.keep(pixels, (14, 2, 2)).shape == (1, 16 * 16, 3 * 14 * 14)
     assert keeper.keep(pixels, (16, 2, 2)) is None

@@ -42,9 +42,7 @@ CACHES = {
 }
 
 
-@pytest.fixture
-def patched():
-    pytest.importorskip("vllm.renderers.media_pipeline")
+needs_the_patch = pytest.mark.needs_patch("cache-before-decoding")
 
 
 @contextmanager
@@ -183,7 +181,8 @@ def test_identifiers_duplicates_and_embeddings_are_as_on_stock(options):
 @pytest.mark.parametrize("cache", ["lru", "shm"])
 @pytest.mark.parametrize("step", ["_apply_chat_media_io_kwargs", "_process_multimodal"])
 @pytest.mark.parametrize("is_async", [True, False])
-def test_an_entry_that_is_lost_after_its_look_up_is_decoded_after_all(patched, cache, step, is_async):
+@needs_the_patch
+def test_an_entry_that_is_lost_after_its_look_up_is_decoded_after_all(cache, step, is_async):
     with closing(new_front_end("qwen3-vl", **CACHES[cache])) as front_end:
         renderer, parts = front_end.renderer, [image(), sent("video", small_file("video"))]
         first, original, once = as_received(ask(front_end, parts, is_async)), getattr(renderer, step), [None]
@@ -270,7 +269,8 @@ def test_no_decoded_media_outlives_its_request():
             gc.enable()
 
 
-def test_a_result_that_was_made_of_neither_the_cache_nor_the_media_is_dropped(patched):
+@needs_the_patch
+def test_a_result_that_was_made_of_neither_the_cache_nor_the_media_is_dropped():
     with closing(new_front_end("qwen3-vl")) as front_end, counting_decodes(front_end) as decodes:
         first = as_received(ask(front_end, [image()]))
         real = front_end.renderer._process_multimodal
@@ -283,7 +283,8 @@ def test_a_result_that_was_made_of_neither_the_cache_nor_the_media_is_dropped(pa
     assert len(decodes) == 2
 
 
-def test_clearing_a_requests_view_leaves_the_cache_whole(patched):
+@needs_the_patch
+def test_clearing_a_requests_view_leaves_the_cache_whole():
     from vllm.multimodal.cache.staged import StagedCache
 
     shared = mock.Mock()

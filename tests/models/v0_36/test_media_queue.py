@@ -24,9 +24,7 @@ PATIENCE = 20
 """Seconds. It only ends a wait that would last for ever."""
 
 
-@pytest.fixture
-def patched():
-    pytest.importorskip("vllm.renderers.media_pipeline")
+needs_the_patch = pytest.mark.needs_patch("cache-before-decoding")
 
 
 def image(seed):
@@ -69,7 +67,8 @@ def test_a_cached_request_does_not_wait_for_anothers_new_item(held):
         assert asyncio.run(race())
 
 
-def test_a_picture_is_processed_while_the_next_is_still_decoded(patched):
+@needs_the_patch
+def test_a_picture_is_processed_while_the_next_is_still_decoded():
     processed, slow = threading.Event(), picture_file(scene(840, 600, 1), "JPEG")
     waits = []
     with closing(new_front_end("qwen3-vl")) as front_end:
@@ -82,8 +81,8 @@ def test_a_picture_is_processed_while_the_next_is_still_decoded(patched):
     assert waits == [True]
 
 
-def test_pictures_are_resized_side_by_side_and_all_else_in_turn(patched):
-    pytest.importorskip("vllm.multimodal.processing.fast_pixels")
+@needs_the_patch
+def test_pictures_are_resized_side_by_side_and_all_else_in_turn():
     meeting, inside, most = threading.Barrier(2), [], []
 
     def in_turn(*_):
@@ -106,7 +105,8 @@ def test_pictures_are_resized_side_by_side_and_all_else_in_turn(patched):
 
 
 @pytest.mark.parametrize("item", [large(0), sent("video", small_file("video"))], ids=["picture", "video"])
-def test_a_burst_of_one_new_item_is_decoded_and_processed_once(patched, item):
+@needs_the_patch
+def test_a_burst_of_one_new_item_is_decoded_and_processed_once(item):
     async def burst():
         return await asyncio.gather(*(front_end.request_async(question([item])) for _ in range(6)))
 
@@ -138,7 +138,8 @@ def test_prompts_that_are_rendered_together_can_be_sent_in_their_order():
     assert all(first["mm_kwargs"]["image"])
 
 
-def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order(patched):
+@needs_the_patch
+def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order():
     """As the chunks of a transcription do. The second is slow, and another request passes it."""
     entered, released, mark = threading.Event(), threading.Event(), "<|vision_start|><|image_pad|><|vision_end|>"
     prompts = [{"prompt": mark, "multi_modal_data": {"image": [scene(side, side)]}} for side in (64, 96, 128, 160)]
@@ -197,7 +198,8 @@ def test_refusals_do_not_change_what_a_uuid_stands_for(data):
     )
 
 
-def test_a_prompt_whose_sibling_has_failed_leaves_the_mirror_alone(patched):
+@needs_the_patch
+def test_a_prompt_whose_sibling_has_failed_leaves_the_mirror_alone():
     async def batch():
         with pytest.raises(VLLMValidationError, match="At most"):
             await renderer.render_cmpl_async([good, {"prompt": "?", "multi_modal_data": {"audio": [None]}}])
@@ -242,7 +244,8 @@ FATES = ("sent",) * 5 + ("cancelled", "cancelled", "cancelled once committed", "
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_caches_stay_in_step_whatever_becomes_of_the_requests(patched, seed):
+@needs_the_patch
+def test_the_caches_stay_in_step_whatever_becomes_of_the_requests(seed):
     """The cache holds about five of twelve items. The engine's side raises if it lacks one that was left out."""
     rng, items = random.Random(seed), [*map(image, range(8)), large(0), large(1)]
     items += [sent("video", small_file("video", each)) for each in range(2)]

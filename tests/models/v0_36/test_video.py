@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib
 import random
 import re
 import struct
@@ -189,9 +190,10 @@ def test_the_frames_are_stocks(settings):
     assert len({found[name][1] for name in ("plain", "colours in the container", "turned", "upside down")}) == 4
 
 
+@pytest.mark.needs_patch("h264-needed-frames")
 def test_damage_to_the_tables_gives_stocks_frames_or_stocks_error():
     """Of those files that are not left to stock's code. On some others OpenCV ends the process."""
-    h264 = pytest.importorskip("vllm.multimodal.video_decoders.h264")
+    h264 = importlib.import_module("vllm.multimodal.video_decoders.h264")
     rng, plain, cases = random.Random(0), files()[0]["with sound"], {}
     boxes = [found.start() for found in re.finditer(b"mvhd|tkhd|elst|mdhd|stts|stss|ctts|stsc|stsz|stco", plain)]
     for _ in range(400):
@@ -203,8 +205,9 @@ def test_damage_to_the_tables_gives_stocks_frames_or_stocks_error():
     assert all_loaded(cases) == on_stock(all_loaded, cases)
 
 
+@pytest.mark.needs_patch("h264-needed-frames")
 def test_files_of_very_many_parts_are_left_to_the_decoder():
-    h264 = pytest.importorskip("vllm.multimodal.video_decoders.h264")
+    h264 = importlib.import_module("vllm.multimodal.video_decoders.h264")
     plain, filler = files()[0]["plain"], struct.pack(">I3B", 3, 12, 0xFF, 0x80)
     for count, is_thinned in ((2, True), (2000, False)):
         boxes = plain + struct.pack(">I4s", 8, b"free") * count
@@ -212,9 +215,10 @@ def test_files_of_very_many_parts_are_left_to_the_decoder():
         assert [h264.H264Video.open(file) is not None for file in (boxes, units)] == [is_thinned] * 2
 
 
+@pytest.mark.needs_patch("h264-needed-frames")
 def test_frames_that_the_thinned_clip_cannot_give_are_left_to_stocks_code():
-    h264 = pytest.importorskip("vllm.multimodal.video_decoders.h264")
-    read = pytest.importorskip("vllm.multimodal.video_decoders.opencv")._read_needed_frames
+    h264 = importlib.import_module("vllm.multimodal.video_decoders.h264")
+    read = importlib.import_module("vllm.multimodal.video_decoders.opencv")._read_needed_frames
     video = h264.H264Video.open(files()[0]["plain"])
     assert read(video, [0, FRAMES - 1], 96, 64).shape == (2, 64, 96, 3)
     assert [read(video, wanted, 96, 64) for wanted in ([], [-1, 0], [0, FRAMES])] == [None] * 3
