@@ -40,7 +40,7 @@ def test_a_release_without_root_through_a_symlink_in_any_locale(locked, tmp_path
     ordinary = ["unshare", "--map-user=1000", "--map-group=1000"] * (os.geteuid() == 0)
 
     def run(*words):
-        command = [*ordinary, sys.executable, "-m", "vllm_patchset", *words]
+        command = [*ordinary, *locked.program, *words]
         return subprocess.run(command, cwd=tmp_path / "shört cut", env=variables, capture_output=True, text=True)
 
     done = run("release")

@@ -22,7 +22,7 @@ from vllm_patchset.series.replay import replay
 from vllm_patchset.upstream.pin import load_pin, this_machine
 from vllm_patchset.upstream.requirements import for_production
 from vllm_patchset.wheel.build import plan_wheel
-from workbench import FASTER, Workbench, read_dist_info
+from workbench import FASTER, read_dist_info
 
 OFFICIAL = "vllm-1.0-py3-none-any.whl"
 
@@ -177,7 +177,7 @@ def test_a_lock_without_reasons_is_kept_whole():
 def test_other_platforms_are_built_and_marked_untested(proven, index):
     index.release("1.1", tags=[f"cp38-abi3-linux_{this_machine()}", "cp38-abi3-manylinux_2_28_riscv64"])
     proven.run("rebase", "--onto", "1.1")
-    newer = Workbench(proven.root, "1.1")
+    newer = proven.on("1.1")
     newer.run("lock")
     assert "only for" in newer.run("build", "--platform=vax", code=2).err
     proven.run("lock", "--pin=1.0")

@@ -115,7 +115,7 @@ def test_a_build_that_does_not_keep_the_series_files_is_refused(bench, index):
 def test_a_series_moves_to_a_commit_and_is_released_from_it(proven, fork):
     commit = fork.git("rev-parse", "HEAD")
     proven.run("rebase", "--onto", f"{fork.checkout}@main", "--as", "1.0.post1")
-    proven = Workbench(proven.root, "1.0.post1")
+    proven = proven.on("1.0.post1")
     assert f'commit = "{commit}"' in (proven.folder / "pin.toml").read_text()
     assert commit in proven.run("list").out
     assert "Pass --from-source" in proven.run("build", code=2).err

@@ -87,6 +87,17 @@ class Workbench:
         self.harness = None
         """A folder that takes the place of the tool's `modelcheck`."""
 
+    def on(self, version):
+        """The same project and tool, with another pin."""
+        other = Workbench(self.root, version)
+        other.harness = self.harness
+        return other
+
+    @property
+    def program(self):
+        """The words that start the tool as a process."""
+        return (sys.executable, *((faked_tool.__file__, self.harness) if self.harness else ("-m", "vllm_patchset")))
+
     def run(self, *args, code=0):
         out, err = io.StringIO(), io.StringIO()
         with (
@@ -101,8 +112,7 @@ class Workbench:
 
     def spawn(self, *args, stderr=None):
         """The tool as a real process, in a group of its own."""
-        program = (faked_tool.__file__, self.harness) if self.harness else ("-m", "vllm_patchset")
-        command = [sys.executable, *program, "-C", self.root, *args]
+        command = [*self.program, "-C", self.root, *args]
         # A shell's background jobs ignore Ctrl-C, and pass that on.
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:

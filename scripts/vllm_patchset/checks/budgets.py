@@ -33,7 +33,7 @@ def _excess(scenario: Scenario, budgets: Budgets, exact: bool) -> Iterator[str]:
     found, listed = totals(sites), budgets.limits.get(scenario.name, {})
     for site in sites:
         if (function := Function.of(site)) not in allowed:
-            is_stocks = function in totals(scenario.stock.sites)
+            is_stocks = any((Function.of(each), each.op) == (function, site.op) for each in scenario.stock.sites)
             yield f"stock's sync, which has no budget, at {site}" if is_stocks else f"a new sync at {site}"
         elif found[function] > allowed[function]:
             limit = "the budget of" if listed.get(function) == allowed[function] else "stock's"

@@ -9,7 +9,7 @@ import torch
 from modelcheck.adapters.v0_35.sync_check import checking
 from synccount.cuda import WARNING
 
-RELEASES = ">=0.33,<0.37"
+RELEASES = "==0.36.*"  # It imitates private parts of upstream's check.
 
 
 @pytest.fixture
