@@ -56,7 +56,7 @@ def test_the_files_of_an_earlier_init_open(tmp_path):
         archive.extractall(tmp_path, filter="data")
     pin = Project(tmp_path).pin()
     assert pin.version == "0.11.0"
-    assert load_budgets(pin.folder).limits
+    assert load_budgets(pin.folder, is_finished=False).limits  # `update` adds its list of scenarios.
 
 
 def test_a_stray_key_in_the_last_release_does_not_excuse_a_change(bench):
