@@ -1,5 +1,6 @@
 import io
 import random
+import traceback
 from unittest import mock
 
 import PIL.Image
@@ -21,10 +22,18 @@ def copies_while_processing(image):
     path = PixelPath("qwen3-vl", checkpoint("qwen3-vl"))
     prompt = path.processor.info.get_tokenizer().encode(path.family.image_mark)
     path.items("image", [Image(64, 64).render()])  # A processor's first call may do more.
-    with mock.patch.object(PIL.Image.Image, "copy", autospec=True, side_effect=PIL.Image.Image.copy) as copy:
+    copies, copy = [], PIL.Image.Image.copy
+
+    def counted(picture):
+        """Transformers makes one of its own, which another patch ends."""
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+        copies.append(not any(name.startswith("transformers.") for name in modules))
+        return copy(picture)
+
+    with mock.patch.object(PIL.Image.Image, "copy", counted):
         items = path.processor.info.parse_mm_data({"image": [image()]})
         path.processor(prompt, items, cache=MultiModalProcessorOnlyCache(path.config))
-    return copy.call_count
+    return sum(copies)
 
 
 @pytest.mark.proof

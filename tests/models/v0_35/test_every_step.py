@@ -97,6 +97,7 @@ def test_local_attention_does_not_block(local_builds):
     assert [site for call in calls for site in call.log.sites] == []
 
 
+@pytest.mark.needs_patch("local-attention-host-lengths")
 @pytest.mark.parametrize("setting", ["speculative_config", "kv_transfer_config"])
 def test_local_attention_does_not_trust_a_bound_that_may_be_inexact(local_builds, setting):
     builder, calls = local_builds

@@ -101,6 +101,7 @@ def test_minicpm_does_not_block(engine, watch, request_):
     require_no_wait(encoded(engine("minicpm-v4.6"), watch, request_).log)
 
 
+@pytest.mark.needs_patch("minicpmv-sizes-on-host")
 def test_minicpm_with_sdpa_and_no_padding_equals_flash_attention(engine, watch):
     request = Request(Image(112, 112, 1))
     flash, sdpa = (encoded(engine("minicpm-v4.6", vision_attention=each), watch, request) for each in ("flash", "sdpa"))
@@ -108,6 +109,7 @@ def test_minicpm_with_sdpa_and_no_padding_equals_flash_attention(engine, watch):
     torch.testing.assert_close(sdpa.result, flash.result, rtol=0, atol=1e-4)
 
 
+@pytest.mark.needs_patch("minicpmv-sizes-on-host")
 def test_minicpm_4_7_takes_two_sizes(engine, watch):
     """Stock 0.35.0 raises on these, so each picture is compared with itself encoded alone."""
     running, images = engine("minicpm-v4.7"), (Image(112, 112, 1), Image(56, 168, 2))

@@ -133,7 +133,10 @@ def test_prompts_that_are_rendered_together_can_be_sent_in_their_order():
     async def together():
         return await asyncio.gather(*(renderer.render_cmpl_async([each]) for each in prompts))
 
-    with closing(front_end), before(info, "parse_mm_data", lambda data: time.sleep(0.3 * (len(data["image"]) == 2))):
+    with (
+        closing(front_end),
+        before(info, "parse_mm_data", lambda data: time.sleep(0.3 * (len(data.get("image", ())) == 2))),
+    ):
         (first,), _ = asyncio.run(together())
     assert all(first["mm_kwargs"]["image"])
 
