@@ -31,9 +31,9 @@ def test_runs_at_once_share_one_download(patched, index, tmp_path):
 )
 def test_a_damaged_entry_is_noticed_and_made_again(locked, tmp_path, pattern):
     expected = locked.run("syncs", "--json").out
-    file = min((tmp_path / "cache").glob(pattern))
-    file.chmod(0o644)
-    file.write_bytes(bytes(file.stat().st_size))
+    for file in (tmp_path / "cache").glob(pattern):  # Of a pin's two sources, a run may need only one.
+        file.chmod(0o644)
+        file.write_bytes(bytes(file.stat().st_size))
     result = locked.run("syncs", "--json")
     assert (result.out, "is damaged; making it again" in result.err) == (expected, True)
 

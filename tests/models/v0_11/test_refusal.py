@@ -114,7 +114,10 @@ def front_end_and_receiver(kind, config, tokenizer):
 @pytest.mark.parametrize("kind", [LLMEngine, AsyncLLM])
 def test_the_caches_agree_however_late_a_request_is_refused(engine, kind):
     core, rng = engine("gemma3", batch_tokens=8).llm.llm_engine, random.Random(0)
-    with mock.patch.object(core.model_config.multimodal_config, "mm_processor_cache_gb", 2**-14):  # Five pictures.
+    # Other patches change a picture's size in the cache.
+    (sample,) = core.processor.process_inputs("sample", prompt(sample=Image(64, 64)), SamplingParams())[1].mm_features
+    size = core.processor.mm_processor_cache._cache[sample.identifier].item_size
+    with mock.patch.object(core.model_config.multimodal_config, "mm_processor_cache_gb", 5.3 * size / 2**30):
         front, receiver = front_end_and_receiver(kind, core.vllm_config, core.tokenizer)
     mirror, served, refused = front.processor.mm_processor_cache, [], set()
     faults = {"none": {}, "two answers": {"n": 2}, "words": {"bad_words": [""]}, "wire": {"top_k": 2**70}, "id": {}}
