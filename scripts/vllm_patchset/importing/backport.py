@@ -14,9 +14,9 @@ from vllm_patchset.series.patchfile.completing import from_commit
 from vllm_patchset.series.patchfile.message import TRAILER, Message, read_author
 from vllm_patchset.series.patchfile.placing import PACKAGE
 from vllm_patchset.system.errors import BadInput, MachineError
-from vllm_patchset.system.git import IDENTITY, Repository
+from vllm_patchset.system.git import Repository
 from vllm_patchset.system.redaction import redact
-from vllm_patchset.system.tree import Commit, Tree, is_safe_path, write_commits
+from vllm_patchset.system.tree import Commit, Tree, commit_tree, is_safe_path, write_commits
 from vllm_patchset.upstream.remote import GitTarget, parse_git_target
 
 _CHANGE_REF = "refs/patchset/backport"
@@ -44,9 +44,7 @@ def _base(repository: Repository, change: Change, folder: str) -> str:
     tree = repository.text("rev-parse", f"{change.base}^{{tree}}")
     for name in reversed(folder.split("/")[:-1]):
         tree = repository.run("mktree", "-z", stdin=f"040000 tree {tree}\t{name}\0".encode()).decode().strip()
-    person = f"{IDENTITY} {Commit.date}"
-    text = f"tree {tree}\nauthor {person}\ncommitter {person}\n\nBase\n"
-    return repository.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode()).decode().strip()
+    return commit_tree(repository, tree, "Base\n")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from vllm_patchset.rebase.old_pin import OLD_UPSTREAM
 from vllm_patchset.rebase.state import State
 from vllm_patchset.system.git import IDENTITY, Repository
 from vllm_patchset.system.storage import discard
-from vllm_patchset.system.tree import Commit
+from vllm_patchset.system.tree import commit_tree
 from vllm_patchset.upstream.source import UPSTREAM_REF
 
 
@@ -32,9 +32,7 @@ def keep_edits(repository: Repository, state: State, name: str) -> str | None:
     """Put the files on a branch and return its name, unless they are as the tool left them or as it has taken them."""
     if not (tree := _edited_tree(repository, state)):
         return None
-    person, parent = f"{IDENTITY} {Commit.date}", repository.text("rev-parse", "HEAD")
-    text = f"tree {tree}\nparent {parent}\nauthor {person}\ncommitter {person}\n\nThe files when {name} was skipped\n"
-    commit = repository.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode()).decode().strip()
+    commit = commit_tree(repository, tree, f"The files when {name} was skipped\n", repository.text("rev-parse", "HEAD"))
     branch = f"before-skip-{commit[:7]}"
     repository.run("update-ref", f"refs/heads/{branch}", commit)
     return branch

@@ -145,3 +145,10 @@ def write_commits(repository: Repository, ref: str, commits: Iterable[Commit], p
     options = "--quiet", "--force", "--done", "--big-file-threshold=16m"  # Larger files are not held in git's memory.
     repository.run("fast-import", *options, stdin=_stream(ref, commits, parent))
     return repository.text("rev-parse", ref)
+
+
+def commit_tree(repository: Repository, tree: str, message: str, parent: str | None = None) -> str:
+    """A commit of a tree that git has already. No ref points at it yet."""
+    person, above = f"{IDENTITY} {Commit.date}", f"parent {parent}\n" if parent else ""
+    text = f"tree {tree}\n{above}author {person}\ncommitter {person}\n\n{message}"
+    return repository.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode()).decode().strip()

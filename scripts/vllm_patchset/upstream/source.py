@@ -11,10 +11,10 @@ from zipfile import BadZipFile, ZipFile
 from vllm_patchset.index.client import Artifact, Index
 from vllm_patchset.system import cache
 from vllm_patchset.system.errors import BadInput
-from vllm_patchset.system.git import IDENTITY, Repository
+from vllm_patchset.system.git import Repository
 from vllm_patchset.system.progress import step
 from vllm_patchset.system.storage import require_space
-from vllm_patchset.system.tree import SYMLINK, Commit, File, Tree, write_commits
+from vllm_patchset.system.tree import SYMLINK, Commit, File, Tree, commit_tree, write_commits
 from vllm_patchset.upstream.archives import (
     read_sdist,
     require_contained,
@@ -38,11 +38,8 @@ def _import_sdist(repository: Repository, pin: Pin, artifact: Artifact, index: I
 
 
 def _make_root(repository: Repository, message: str) -> None:
-    person = f"{IDENTITY} {Commit.date}"
     tree = repository.text("rev-parse", f"{UPSTREAM_REF}^{{tree}}")
-    text = f"tree {tree}\nauthor {person}\ncommitter {person}\n\n{message}"
-    root = repository.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode())
-    repository.run("update-ref", UPSTREAM_REF, root.decode().strip())
+    repository.run("update-ref", UPSTREAM_REF, commit_tree(repository, tree, message))
 
 
 def _import_commit(repository: Repository, commit: str, url: str) -> None:
