@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vllm_patchset.checks.footprint import Footprint
 from vllm_patchset.runner.trace import FileTrace
 from vllm_patchset.series.replay import Replay
-from vllm_patchset.system.python_source import parse
+from vllm_patchset.system.python_source import parse, span_of
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ def never_run(path: str, before: bytes, after: bytes, executed: Collection[int])
         if isinstance(node, ast.If) and ast.unparse(node.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING"):
             for_type_checkers.update(range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1))
         if isinstance(node, ast.stmt):
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            span = range(first, (node.end_lineno or first) + 1)
+            span = span_of(node)
             is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
             if not is_docstring and not isinstance(node, ast.Global | ast.Nonlocal):
                 owner.update(dict.fromkeys(span, span))

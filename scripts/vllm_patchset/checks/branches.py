@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from vllm_patchset.checks.footprint import Definition
 from vllm_patchset.runner.trace import FileTrace, Position
+from vllm_patchset.system.python_source import span_of
 
 Located = ast.stmt | ast.expr | ast.excepthandler | ast.pattern
 NEVER_CALLED = "any call"
@@ -82,9 +83,7 @@ def unreached_branches(function: Definition, trace: FileTrace) -> list[tuple[int
 def lines_of(function: Definition, line: int, label: str) -> set[int]:
     """The lines of a branch, as `unreached_branches` gives it."""
     if label == NEVER_CALLED:
-        return set(
-            range(min(each.lineno for each in (function, *function.decorator_list)), (function.end_lineno or 0) + 1)
-        )
+        return set(span_of(function))
     blocks = (
         block for node in ast.walk(function) for at, name, block in _arms(node) if (at.lineno, name) == (line, label)
     )

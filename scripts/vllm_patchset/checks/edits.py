@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from vllm_patchset.checks.footprint import ChangedFunction, definitions
 from vllm_patchset.checks.interfaces import tree_of
 from vllm_patchset.series.replay import Replay
+from vllm_patchset.system.python_source import span_of
 from vllm_patchset.system.tree import File
 
 
@@ -31,9 +32,9 @@ def _code_lines(file: File | None, name: str) -> dict[int, bytes]:
     source = file.data if file else b""
     lines, numbers = source.splitlines(), set[int]()
     for node in (node for each, node in definitions(tree_of(source)) if each == name):
-        numbers.update(range(min(each.lineno for each in (node, *node.decorator_list)), (node.end_lineno or 0) + 1))
+        numbers.update(span_of(node))
         if ast.get_docstring(node) is not None and (docstring := node.body[0]).lineno > node.lineno:
-            numbers.difference_update(range(docstring.lineno, (docstring.end_lineno or 0) + 1))
+            numbers.difference_update(span_of(docstring))
     return {number: lines[number - 1] for number in sorted(numbers) if lines[number - 1].strip()[:1] not in b"#"}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from vllm_patchset.checks.source_index import is_module
 from vllm_patchset.series.replay import Replay
 from vllm_patchset.system.errors import CheckFailed
-from vllm_patchset.system.python_source import parse
+from vllm_patchset.system.python_source import parse, parse_or_empty, span_of
 from vllm_patchset.system.tree import File, Tree
 from vllm_patchset.wheel.contents import built_changes
 
@@ -24,7 +24,7 @@ class ChangedFunction:
     @property
     def first_line(self) -> int:
         """As its code object has it."""
-        return min(each.lineno for each in (self.node, *self.node.decorator_list))
+        return span_of(self.node).start
 
     @property
     def key(self) -> str:
@@ -63,10 +63,7 @@ def _code(node: Definition) -> list[str]:
 
 
 def _parsed(file: File | None) -> list[tuple[str, Definition]]:
-    try:
-        return list(definitions(parse(file.data))) if file else []
-    except SyntaxError:
-        return []
+    return list(definitions(parse_or_empty(file.data))) if file else []
 
 
 def changed_functions(path: str, before: File | None, after: File | None) -> list[ChangedFunction]:

@@ -7,16 +7,13 @@ from dataclasses import dataclass
 
 from vllm_patchset.checks.footprint import Definition, Footprint, definitions
 from vllm_patchset.checks.source_index import SourceIndex, module_of, source_of_import
-from vllm_patchset.system.python_source import parse
+from vllm_patchset.system.python_source import parse_or_empty
 
 
 @functools.lru_cache(maxsize=256)
 def tree_of(source: bytes) -> ast.Module:
     """Empty for a file that does not parse. Importing it shows that."""
-    try:
-        return parse(source)
-    except SyntaxError:
-        return ast.Module([], [])
+    return parse_or_empty(source)
 
 
 def text_of(node: ast.AST | None) -> str:

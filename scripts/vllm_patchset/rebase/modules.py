@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vllm_patchset.rebase.moves import INIT
-from vllm_patchset.system.python_source import parse
+from vllm_patchset.system.python_source import parse_or_empty
 from vllm_patchset.system.tree import Tree
 
 
@@ -21,12 +21,7 @@ class Import:
     member: str = ""
 
 
-@functools.lru_cache(maxsize=32)
-def _parsed(source: bytes) -> ast.Module:
-    try:
-        return parse(source)
-    except SyntaxError:
-        return ast.Module([], [])
+_parsed = functools.lru_cache(maxsize=32)(parse_or_empty)
 
 
 def syntax_of(tree: Tree, path: str) -> ast.Module:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from vllm_patchset.rebase.bindings import defined_names, repeated_keys
 from vllm_patchset.rebase.outline import DEFINITIONS, Block, Definition, outline, outline_of_definition
-from vllm_patchset.system.python_source import parse
+from vllm_patchset.system.python_source import parse, span_of
 
 MODULE = "<module>"
 _LEAST_LIKENESS = 0.5
@@ -94,8 +94,7 @@ def _collect(node: ast.Module | Definition, name: str, found: defaultdict[str, S
     scope.is_class = isinstance(node, ast.ClassDef)
     nested = list(_detach(node))
     if not isinstance(node, ast.Module):
-        first = min(each.lineno for each in (node, *node.decorator_list))
-        scope.spans.append(range(first, (node.end_lineno or first) + 1))
+        scope.spans.append(span_of(node))
         node.name = "_"  # So that a renamed function reads the same.
     scope.labels.update(map(label, ast.walk(node)))
     scope.names.update(each.id for statement in node.body for each in ast.walk(statement) if isinstance(each, ast.Name))

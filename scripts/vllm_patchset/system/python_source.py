@@ -40,3 +40,16 @@ def syntax_error(source: bytes, name: str = "A Python file") -> str | None:
     except SyntaxError as error:
         return f"line {error.lineno}: {error.msg}"
     return None
+
+
+def parse_or_empty(source: bytes) -> ast.Module:
+    try:
+        return parse(source)
+    except SyntaxError:
+        return ast.Module([], [])
+
+
+def span_of(node: ast.stmt) -> range:
+    """Its lines, with those of its decorators."""
+    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    return range(first, (node.end_lineno or first) + 1)
