@@ -15,7 +15,6 @@ from vllm_patchset.importing.rebuilding import has_rival, rebuilt
 from vllm_patchset.rebase.pick import Picked, Picker, Unmerged
 from vllm_patchset.rebase.textual import Sides, merge_text
 from vllm_patchset.series.patchfile.apply import apply_patch
-from vllm_patchset.series.patchfile.diffs import FileDiff
 from vllm_patchset.series.patchfile.encoding import require_valid_lines
 from vllm_patchset.series.patchfile.locating import Locate, as_stated, from_outside
 from vllm_patchset.series.patchfile.reader import Patch
@@ -37,13 +36,9 @@ def _tried(patch: Patch, tree: Tree, locate: Locate) -> Changes | None:
     return None
 
 
-def _paths(*diffs: FileDiff) -> set[str]:
-    return {path for diff in diffs for path in (diff.old, diff.new) if path}
-
-
 def _earlier_versions(patch: Patch, draft: Draft) -> list[str]:
     """The patches before it in a mailbox as their author had them, then each older version of its files."""
-    request = "\n".join((draft.job.head, "--", *_paths(*patch.diffs), "")).encode(errors="surrogateescape")
+    request = "\n".join((draft.job.head, "--", *patch.paths, "")).encode(errors="surrogateescape")
     versions = draft.repository.run("rev-list", "--stdin", stdin=request).decode().split()
     return [*reversed(draft.job.originals), *versions[1:]]
 
@@ -69,7 +64,7 @@ def _parts(patch: Patch) -> Iterator[Patch]:
     """One for each file. The diffs that rename or copy it, or change it again, stay with it."""
     groups: list[tuple[set[str], list[int]]] = []
     for number, diff in enumerate(patch.diffs):
-        paths, numbers = _paths(diff), [number]
+        paths, numbers = set(diff.paths), [number]
         for group in [group for group in groups if group[0] & paths]:
             groups.remove(group)
             paths, numbers = paths | group[0], numbers + group[1]
@@ -121,7 +116,7 @@ def _fit_part(fit: _Fit, part: Patch, draft: Draft, tree_of: Callable[[str], Tre
             base.update({path: found.base})
             fit.doubts |= {path: found.doubt} if found.doubt else {}
             return fit.take(part, base, {path: found.patched}, onto)
-    fit.failures |= dict.fromkeys(_paths(*part.diffs), problem)
+    fit.failures |= dict.fromkeys(part.paths, problem)
     return None
 
 

@@ -75,7 +75,7 @@ def _with_data(patch: Patch, draft: Draft) -> Patch:
     """Without the pictures and the like whose bytes the diff does not hold."""
     folder = draft.job.folder or ""
     for diff in patch.diffs:
-        if diff.lacks_data and all(is_never_read(folder + path, draft.tree) for path in (diff.old, diff.new) if path):
+        if diff.lacks_data and all(is_never_read(folder + path, draft.tree) for path in diff.paths):
             draft.left_out[diff.path] = "the diff has no data for it, and no build reads it"
         else:
             require_data(diff, ", or leave it out with --exclude")

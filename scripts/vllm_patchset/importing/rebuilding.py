@@ -43,16 +43,12 @@ def _place(hunk: Hunk, text: Text, path: str) -> int | None:
     return None
 
 
-def _allowed(hunk: Hunk, text: Text, starts: list[int]) -> list[int]:
-    return [start for start in starts if text.headings.allow(hunk, start)]
-
-
 def has_rival(patch: Patch, tree: Tree) -> bool:
     """Whether a hunk is refused although its lines are there, as for a twin. No other base may settle that."""
     for diff in patch.diffs:
         text = Text(file.data if (file := tree.get(diff.old or "")) else b"", diff.path)
         for hunk in diff.hunks:
-            if _allowed(hunk, text, text.everywhere(hunk, hunk.old)) and _place(hunk, text, diff.path) is None:
+            if text.allowed(hunk, text.everywhere(hunk, hunk.old)) and _place(hunk, text, diff.path) is None:
                 return True
     return False
 
@@ -67,7 +63,7 @@ def _names_its_function(hunk: Hunk, text: Text, start: int, shared: list[bytes])
 
 def _resembling(hunk: Hunk, text: Text) -> _Region | None:
     """The one place that has most of the hunk's lines, among them some on each side of its changes."""
-    starts = _allowed(hunk, text, text.resembling(hunk, _NOWHERE))
+    starts = text.allowed(hunk, text.resembling(hunk, _NOWHERE))
     if not starts or starts[-1] - starts[0] > _MARGIN:
         return None
     top = max(starts[0] - _MARGIN, 0)
@@ -88,10 +84,10 @@ def _resembling(hunk: Hunk, text: Text) -> _Region | None:
 def _region(hunk: Hunk, text: Text, path: str) -> _Region | None:
     if (place := _place(hunk, text, path)) is not None:
         return _Region(place, place + len(hunk.old), hunk.old, hunk.new)
-    if not (applied := _allowed(hunk, text, text.everywhere(hunk, hunk.new))):
+    if not (applied := text.allowed(hunk, text.everywhere(hunk, hunk.new))):
         return _resembling(hunk, text)
     # The result may be a twin's, while the code that was meant has changed in another way.
-    rivals = _allowed(hunk, text, text.resembling(replace(hunk, old=hunk.new), applied[0]))
+    rivals = text.allowed(hunk, text.resembling(replace(hunk, old=hunk.new), applied[0]))
     if applied[1:] or rivals:
         return None
     return _Region(applied[0], applied[0] + len(hunk.new), hunk.old, hunk.new)

@@ -52,7 +52,7 @@ def _held_part(patch: Patch, tree: Path) -> Patch:
     """Without its changes to tests, docs and the like where the tree has none, as a wheel has not."""
     diffs = list[FileDiff]()
     for diff in patch.diffs:
-        paths = [path for path in (diff.old, diff.new) if path]
+        paths = diff.paths
         if not paths or _holds(tree, paths[0]):
             diffs.append(diff)
         elif not all(map(no_build_reads, paths)):
@@ -67,7 +67,7 @@ def replay_in(tree: Path, pin: Pin, repository: Path) -> Replay:
     """The series on the tree. Only the files that the patches name and upstream's tests go into `repository`."""
     _require_release(tree, pin)
     patches = [_held_part(patch, tree) for patch in chosen_patches(pin)]
-    paths = {path for patch in patches for diff in patch.diffs for path in (diff.old, diff.new) if path}
+    paths = {path for patch in patches for path in patch.paths}
     if _is_source(tree):
         paths |= {path.relative_to(tree).as_posix() for path in tree.glob("tests/**/*")}
     else:

@@ -10,12 +10,8 @@ from vllm_patchset.system.errors import PatchsetError
 from vllm_patchset.system.tree import Tree
 
 
-def _paths(patch: Patch) -> set[str]:
-    return {path for diff in patch.diffs for path in (diff.old, diff.new) if path}
-
-
 def _sharing_a_file(patch: Patch, others: Sequence[Patch]) -> list[Patch]:
-    return [each for each in others if _paths(each) & _paths(patch)]
+    return [each for each in others if each.paths & patch.paths]
 
 
 def _applies(patch: Patch, earlier: Sequence[Patch], upstream: Tree) -> bool:
@@ -30,20 +26,22 @@ def _applies(patch: Patch, earlier: Sequence[Patch], upstream: Tree) -> bool:
     return False
 
 
+def _without(patch: Patch, series: Sequence[Patch]) -> list[Patch]:
+    return [each for each in series if each is not patch]
+
+
 def lacking(patch: Patch, earlier: Sequence[Patch], absent: Sequence[Patch], upstream: Tree) -> list[str]:
     """Those of the `absent` patches without which it does not apply."""
     near = _sharing_a_file(patch, absent)
     for first, last in ((near, []), ([], near), (absent, []), ([], absent)):
         if near and _applies(patch, series := [*first, *earlier, *last], upstream):
-            others = ((each, [other for other in series if other is not each]) for each in near)
-            return [each.name for each, rest in others if not _applies(patch, rest, upstream)]
+            return [each.name for each in near if not _applies(patch, _without(each, series), upstream)]
     return []
 
 
 def in_the_way(patch: Patch, earlier: Sequence[Patch], upstream: Tree) -> list[str]:
     """Those of the `earlier` patches without which it applies."""
-    others = ((each, [other for other in earlier if other is not each]) for each in _sharing_a_file(patch, earlier))
-    return [each.name for each, rest in others if _applies(patch, rest, upstream)]
+    return [each.name for each in _sharing_a_file(patch, earlier) if _applies(patch, _without(each, earlier), upstream)]
 
 
 def undeclared(patches: Sequence[Patch], upstream: Tree) -> Iterator[tuple[Patch, str]]:
@@ -52,5 +50,5 @@ def undeclared(patches: Sequence[Patch], upstream: Tree) -> Iterator[tuple[Patch
         declared, earlier = with_prerequisites([patch.name], patches), patches[:position]
         brought, others = ([each for each in earlier if (each.name in declared) == side] for side in (True, False))
         if (near := _sharing_a_file(patch, others)) and not _applies(patch, brought, upstream):
-            rests = ((each, [other for other in earlier if other is not each]) for each in reversed(near))
-            yield patch, next((each for each, rest in rests if not _applies(patch, rest, upstream)), near[-1]).name
+            needed = (each for each in reversed(near) if not _applies(patch, _without(each, earlier), upstream))
+            yield patch, next(needed, near[-1]).name

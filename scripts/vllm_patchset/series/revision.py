@@ -33,8 +33,7 @@ def _last_release(repository: Repository, base: str | None) -> tuple[str, str, b
 
 def _substance(pin: Pin) -> object:
     """What the pin and its patches do. Messages, names, context and line numbers are left out."""
-    diffs = (diff for patch in read_series(pin.folder) for diff in patch.diffs)
-    edits = [(diff.old, diff.new, diff.mode, diff.binary, [hunk.edit for hunk in diff.hunks]) for diff in diffs]
+    edits = [edit for patch in read_series(pin.folder) for edit in patch.edits]
     return pin.source_id, set(pin.wheels), edits
 
 

@@ -82,15 +82,11 @@ def _merged_message(base: Message, theirs: Message, ours: Message) -> Message:
     return replace(ours, subject=subject, body=body.strip("\n"))
 
 
-def _edits(patch: Patch) -> object:
-    return [(diff.old, diff.new, diff.mode, diff.binary, [hunk.edit for hunk in diff.hunks]) for diff in patch.diffs]
-
-
 def taken_patch(plan: Plan, path: str, theirs: Patch) -> Patch | None:
     """The tool's patch that the team's stems from. On a pin that it has rebased to, that is another pin's."""
     paths = [path] if path in plan.base else [each for each in plan.base if Path(each).name == theirs.name]
     known = [parse_patches(content(plan.base, each), Path(each))[0] for each in sorted(paths)]
-    return next((each for each in known if _edits(each) == _edits(theirs)), known[-1] if known else None)
+    return next((each for each in known if each.edits == theirs.edits), known[-1] if known else None)
 
 
 def _own_edits(taken: Patch, theirs: _Made) -> tuple[Tree, Changes]:
@@ -98,7 +94,7 @@ def _own_edits(taken: Patch, theirs: _Made) -> tuple[Tree, Changes]:
     try:
         paths = [*apply_patch(taken, unedited := theirs.before.copy()), *theirs.changes]
     except CheckFailed:
-        if _edits(taken) != _edits(theirs.patch):
+        if taken.edits != theirs.patch.edits:
             raise _Overlap("its lines") from None
         return theirs.after, {}
     after = theirs.after

@@ -39,6 +39,11 @@ class FileDiff:
         return self.new or self.old or ""
 
     @property
+    def paths(self) -> list[str]:
+        """The old one first. They differ if the file is renamed or copied."""
+        return [path for path in (self.old, self.new) if path]
+
+    @property
     def may_create(self) -> bool:
         """Not every tool marks a new file with /dev/null: a hunk that starts from nothing says the same."""
         from_nothing = [(hunk.start, hunk.old) for hunk in self.hunks] == [(0, ())]

@@ -86,21 +86,17 @@ def in_series(hunk: Hunk, text: Text, path: str) -> int:
 
 def from_outside(hunk: Hunk, text: Text, path: str) -> int:
     """For a diff that was made against an unknown version: in the function that it names, and with no rival there."""
-
-    def allowed(starts: list[int]) -> list[int]:
-        return [start for start in starts if text.headings.allow(hunk, start)]
-
     found = text.find(hunk, hunk.old)
-    places = allowed(found) or allowed(text.everywhere(hunk, hunk.old))
+    places = text.allowed(hunk, found) or text.allowed(hunk, text.everywhere(hunk, hunk.old))
     if found and not places:
         raise _in_another_function(hunk, text, path, found[0])
     place = _only(places, hunk, text, path)
     if place == hunk.start or not hunk.old:
         return place
-    if applied := allowed(_applied_elsewhere(hunk, text, place)):
+    if applied := text.allowed(hunk, _applied_elsewhere(hunk, text, place)):
         raise _in_doubt(hunk, path, place, f"this hunk is already applied at line {applied[0] + 1}")
     reach = _REACH * abs(place - hunk.start)
     near = [start for start in text.resembling(hunk, place) if abs(start - hunk.start) < reach]
-    if rivals := allowed([*near, *text.resembling(hunk, place, closely=True)]):
+    if rivals := text.allowed(hunk, [*near, *text.resembling(hunk, place, closely=True)]):
         raise _in_doubt(hunk, path, place, f"this hunk resembles the code at line {rivals[0] + 1}")
     return place

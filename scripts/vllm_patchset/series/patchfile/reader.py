@@ -39,6 +39,15 @@ class Patch:
     def subject(self) -> str:
         return self.message.subject or self.path.stem
 
+    @property
+    def paths(self) -> set[str]:
+        return {path for diff in self.diffs for path in diff.paths}
+
+    @property
+    def edits(self) -> list[object]:
+        """What it does, without its message, its context and its line numbers."""
+        return [(diff.old, diff.new, diff.mode, diff.binary, [hunk.edit for hunk in diff.hunks]) for diff in self.diffs]
+
 
 def _read_one(mail: Mail, headers: Headers) -> Patch:
     is_talk = bool(_COVER_LETTER.search(headers.subject)) or headers.subject.lower().startswith("re:")

@@ -49,6 +49,10 @@ class Text:
         starts = (position - rarest for position in self._positions[block[rarest]])
         return [start for start in starts if self.has(hunk, block, start)]
 
+    def allowed(self, hunk: Hunk, starts: list[int]) -> list[int]:
+        """Those of the places that the hunk's heading does not rule out."""
+        return [start for start in starts if self.headings.allow(hunk, start)]
+
     def resembling(self, hunk: Hunk, place: int, *, closely: bool = False) -> list[int]:
         """The places clear of `place` that have most of the hunk's old lines, or `closely` all but one of them."""
         telling = [
