@@ -138,14 +138,10 @@ def _once_each(missing: list[Missing]) -> list[Missing]:
 
 
 def _probe(
-    runner: Runner, touched: Footprint, index: SourceIndex
+    runner: Runner, touched: Footprint, index: SourceIndex, paths: list[str]
 ) -> tuple[dict[str, Imported], list[Missing], set[str]]:
     """What importing shows on each build, the names that it finds missing, and the modules that stock has."""
-    paths, wanted, imports = (
-        _affected(touched, index),
-        list(_new_references(touched, index)),
-        new_imports(touched, index),
-    )
+    wanted, imports = list(_new_references(touched, index)), new_imports(touched, index)
     test_only = only_for_tests(runner.series.pin)
     jobs = {
         build: replace(_job(touched, index, paths, sources), test_only=test_only)
@@ -169,8 +165,8 @@ def _probe(
 
 
 def check_loading(runner: Runner, touched: Footprint, index: SourceIndex) -> Loading:
-    results = dict.fromkeys((STOCK, PATCHED), Imported({}, {}, (), {}))
-    results, missing, on_stock = _probe(runner, touched, index) if touched.modules else (results, [], set())
+    paths, results = _affected(touched, index), dict.fromkeys((STOCK, PATCHED), Imported({}, {}, (), {}))
+    results, missing, on_stock = _probe(runner, touched, index, paths) if touched.modules else (results, [], set())
     missing += dangling_strings(touched, index, runner.folders[PATCHED])
     missing += missing_operators(touched, index, runner.series.tree, runner.folders[PATCHED])
 
@@ -192,6 +188,6 @@ def check_loading(runner: Runner, touched: Footprint, index: SourceIndex) -> Loa
     for cls, described in results[PATCHED].classes.items():
         for file, _, first_line in (place.rpartition(":") for place in described.runs):
             runners[file, int(first_line)].add(cls)
-    own, failed = _importable(_affected(touched, index), index.sources), results[PATCHED].failures
+    own, failed = _importable(paths, index.sources), results[PATCHED].failures
     not_importable = tuple(name for name in own if name in failed)
     return Loading(len(set(own) - failed.keys()), not_importable, runners, problems, blamed)

@@ -92,7 +92,8 @@ def reach(
     """
     unreached, stale, culprits = [], {}, Culprits(series, index)
     for each in touched.functions:
-        found = list(_unreached(each, traces[each.file], _heirs(each, loading, index)))
+        if not (found := list(_unreached(each, traces[each.file], _heirs(each, loading, index)))):
+            continue
         edit = edit_of(each, series)
         for line, what in found:
             reason = reason_for(reasons, each.file, each.name, what)

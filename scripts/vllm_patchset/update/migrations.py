@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from vllm_patchset.series.budgets import BUDGETS
 from vllm_patchset.series.project import Project
-from vllm_patchset.system.files import read_text, read_toml
+from vllm_patchset.system.files import read_toml
 from vllm_patchset.update.plan import Plan
 from vllm_patchset.update.tables import edited
 
@@ -37,7 +37,7 @@ def list_scenarios(plan: Plan, project: Project) -> None:
     for version in project.versions():
         file, path = project.patches / version / BUDGETS, f"patches/{version}/{BUDGETS}"
         if file.exists() and "scenarios" not in read_toml(file):
-            text = (plan.writes.get(path) or read_text(file).encode()).decode()
+            text = plan.planned_text(path)
             if "scenarios" not in tomllib.loads(text):
                 names = [*_ON_EVERY_RELEASE, *(_ON_0_11 if Version(version) < Version("0.12") else _LATER)]
                 plan.write(path, edited(text, lambda table: table | {"scenarios": names}).encode())  # noqa: B023

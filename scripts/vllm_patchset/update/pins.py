@@ -33,7 +33,7 @@ def _ordered(kept: Sequence[str], added: set[str], order: Sequence[str], old_ord
 def _raise_revision(plan: Plan, pin: Pin, tools: Pin, folder: str) -> None:
     """As `lint` asks of any change to a released series."""
     revision, path = max(tools.revision, pin.revision + 1), f"{folder}/pin.toml"
-    text = (plan.writes.get(path) or read_text(plan.root / path).encode()).decode()
+    text = plan.planned_text(path)
     if path not in plan.writes:
         plan.changes.append(f"updated: {path}")
     plan.writes[path] = edited(text, lambda table: table | {"revision": revision}).encode()

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from vllm_patchset.series.origin import Snapshot, recorded
-from vllm_patchset.system.files import read_utf8
+from vllm_patchset.system.files import read_text, read_utf8
 from vllm_patchset.system.tree import File
 
 
@@ -30,6 +30,10 @@ class Plan:
     def theirs(self, path: str) -> bytes | None:
         """The team's file."""
         return read_utf8(self.root / path) if (self.root / path).is_file() else None
+
+    def planned_text(self, path: str) -> str:
+        """What the file will hold, as far as that is known by now."""
+        return data.decode() if (data := self.writes.get(path)) else read_text(self.root / path)
 
     def is_unedited(self, path: str) -> bool:
         return (data := self.theirs(path)) is not None and recorded(path, data) == self.base.get(path)

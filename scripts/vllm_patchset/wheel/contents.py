@@ -69,11 +69,9 @@ def packaged_changes(series: Replay) -> list[str]:
 
 def swappable_changes(series: Replay, shipped: Callable[[str], File | None]) -> dict[str, File | None]:
     """The same, checked to be files that the official build ships just as the source has them."""
-    changes, problems = built_changes(series), []
-    for path, after in changes.items():
-        if objection := _objection(path, series.tree.original(path), after, shipped(path)):
-            problems.append(_listed(series, path, objection))
-    if problems:
+    changes = built_changes(series)
+    objections = source_objections(series.tree, list(changes), shipped)
+    if problems := [_listed(series, path, objection) for path, objection in objections.items()]:
         raise BadInput(
             "The series changes files that cannot be swapped into the official wheel:\n"
             + "\n".join(problems)
