@@ -23,7 +23,6 @@ FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _folder = click.option("-C", "folder", type=FOLDER, metavar="DIR", help="The folder that holds patches/.")
 _index_url = click.option("--index-url", metavar="URL", help="The package index.  [default: pip's or uv's]")
 _allow_yanked = click.option("--allow-yanked", is_flag=True, help="Pin a release even if the index has withdrawn it.")
-_STARTING_A_PIN = ("pin", "init", "rebase", "nightly")
 _pin = functools.partial(click.option, "--pin", default=CURRENT, metavar="PIN")
 _WITHOUT_PIN = "  [default: inside a checkout its pin, else `default`]"
 one_pin = _pin(help=f"A version, `default` or `tracking`.{_WITHOUT_PIN}")
@@ -120,7 +119,9 @@ def cli(context: click.Context, folder: Path | None, index_url: str | None) -> N
     context.obj = Settings(folder, index_url)
 
 
-def command(name: str, *shown: str, group: click.Group = cli) -> Callable[[Callable[..., None]], click.Command]:
+def command(
+    name: str, *shown: str, group: click.Group = cli, starts_pin: bool = False
+) -> Callable[[Callable[..., None]], click.Command]:
     """A subcommand that gets the `Settings` first. `shown` are its examples.
 
     The shared options may come before or after its name.
@@ -132,7 +133,7 @@ def command(name: str, *shown: str, group: click.Group = cli) -> Callable[[Calla
             outer: Settings = click.get_current_context().obj
             function(Settings(folder or outer.folder, index_url or outer.index_url, allow_yanked), **options)
 
-        own = _allow_yanked(invoke) if name in _STARTING_A_PIN else invoke
+        own = _allow_yanked(invoke) if starts_pin else invoke
         return group.command(name, epilog=examples(*shown))(_folder(_index_url(own)))
 
     return register

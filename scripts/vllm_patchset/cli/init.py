@@ -14,7 +14,11 @@ from vllm_patchset.system.progress import note
 
 
 @command(
-    "init", "init my-patches", "init --pin default --only fast-pixels my-patches", "init --empty 0.36.0 my-patches"
+    "init",
+    "init my-patches",
+    "init --pin default --only fast-pixels my-patches",
+    "init --empty 0.36.0 my-patches",
+    starts_pin=True,
 )
 @click.argument("target", metavar="[DIR]", required=False, type=FOLDER)
 @click.option("--empty", "version", metavar="VERSION", help="Pin this release, with none of the bundled patches.")

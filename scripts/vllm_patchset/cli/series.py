@@ -24,7 +24,7 @@ def list_command(settings: Settings, pin: str) -> None:
     print(listing(settings.project, pin))
 
 
-@command("pin", "-C my-patches pin 0.34.0", "pin 0.36.0.post1 --git ../my-fork@main")
+@command("pin", "-C my-patches pin 0.34.0", "pin 0.36.0.post1 --git ../my-fork@main", starts_pin=True)
 @click.argument("version")
 @click.option("--git", metavar="URL@REF", help="Pin the commit that REF names, in place of a release.")
 def pin_command(settings: Settings, version: str, git: str | None) -> None:

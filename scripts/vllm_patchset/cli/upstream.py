@@ -51,6 +51,7 @@ def _show(settings: Settings, state: State, as_json: bool) -> None:
     "rebase --onto latest --without 'gemma4-*'",
     "rebase --onto ../my-fork@main --as 0.36.0.post1",
     "rebase --continue",
+    starts_pin=True,
 )
 @one_pin
 @with_choice
@@ -107,7 +108,7 @@ def rebase_command(
         _show(settings, state, as_json)
 
 
-@command("nightly", "nightly", "nightly --git ../vllm@main")
+@command("nightly", "nightly", "nightly --git ../vllm@main", starts_pin=True)
 @click.option("--onto", metavar="VERSION", help="Another release than the newest.")
 @click.option("--main", is_flag=True, help="As an early warning, only rebase onto upstream's main branch.")
 @click.option("--git", metavar="URL@REF", help="The same, for another repository or ref.")
