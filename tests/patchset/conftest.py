@@ -1,11 +1,9 @@
-import os
-
 import hypothesis
 import pytest
 
 from fake_vllm import MODEL, FakeIndex, source_files
 from tiny_models import add_test_tools, equip
-from workbench import FASTER_DIFF, Workbench, diff
+from workbench import FASTER_DIFF, Workbench, diff, use_only
 from zoo import Zoo
 
 collect_ignore = ["fakes"]
@@ -19,15 +17,10 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture
 def index(tmp_path, monkeypatch):
     """A loopback index with vllm 1.0, and nothing of this machine's configuration."""
-    for name in list(os.environ):
-        if name.startswith(("PIP_", "UV_")) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
     fake = FakeIndex(tmp_path / "index")
     fake.release("1.0")
-    monkeypatch.setenv("PIP_INDEX_URL", fake.url)
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    use_only(fake, monkeypatch, tmp_path / "cache")
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
-    monkeypatch.setenv("VLLM_PATCHSET_CACHE", str(tmp_path / "cache"))
     yield fake
     fake.close()
 

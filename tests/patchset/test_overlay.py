@@ -22,7 +22,7 @@ from vllm_patchset.wheel.overlay import program
 from vllm_patchset.wheel.overlay.program.main import run
 from vllm_patchset.wheel.overlay.program.payload import digest_of
 from vllm_patchset.wheel.overlay.program.site import parse_record
-from workbench import Workbench, diff
+from workbench import Workbench, diff, use_only
 
 PATCHED = MODEL.replace(b"LIMIT = 1", b"LIMIT = 2")
 SOURCE = {"vllm/old/__init__.py": b"OLD = 1\n", "vllm/table": b"a file\n"}
@@ -54,11 +54,7 @@ def built(tmp_path_factory):
     index.add(OFFICIAL, wheel("vllm", "1.0", SHIPPED | BINARY, ["helper"], SCRIPT))
     (helper := folder / "helper-1-py3-none-any.whl").write_bytes(wheel("helper", "1", {}, ["vllm==1.0"]))
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("PIP_", "UV_")) or "_proxy" in name.lower()]:
-            patch.delenv(name)
-        patch.setenv("PIP_INDEX_URL", index.url)
-        patch.setenv("PIP_CONFIG_FILE", os.devnull)
-        patch.setenv("VLLM_PATCHSET_CACHE", str(folder / "cache"))
+        use_only(index, patch, folder / "cache")
         bench.run("pin", "1.0")
         bench.add("limit.patch", diff("vllm/model.py", MODEL, PATCHED) + diff("vllm/new/a,b.py", None, b"X = 1\n"))
         bench.add("drop.patch", b"".join(diff(path, data, None) for path, data in SOURCE.items()))

@@ -22,7 +22,7 @@ from vllm_patchset.wheel.build import plan_wheel
 from vllm_patchset.wheel.overlay.program.main import run
 from vllm_patchset.wheel.overlay.program.payload import Payload
 from vllm_patchset.wheel.overlay.program.stamps import restamp_module
-from workbench import Workbench, diff
+from workbench import Workbench, diff, use_only
 
 
 def stamp(version, commit="gabc"):
@@ -54,11 +54,7 @@ def made(tmp_path_factory):
     index.add("vllm-1.0.tar.gz", sdist("1.0", SOURCE))
     index.add(OFFICIAL, wheel("vllm", "1.0", SHIPPED))
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("PIP_", "UV_")) or "_proxy" in name.lower()]:
-            patch.delenv(name)
-        patch.setenv("PIP_INDEX_URL", index.url)
-        patch.setenv("PIP_CONFIG_FILE", os.devnull)
-        patch.setenv("VLLM_PATCHSET_CACHE", str(folder / "cache"))
+        use_only(index, patch, folder / "cache")
         bench.run("pin", "1.0")
         bench.add("first.patch", FIRST)
         made.first, made.wheel = bench.run("overlay").path, bench.run("build").path

@@ -141,3 +141,13 @@ class Workbench:
         """Every file under patches/."""
         files = sorted(path for path in (self.root / "patches").rglob("*") if path.is_file())
         return {str(path.relative_to(self.root / "patches")): path.read_bytes() for path in files}
+
+
+def use_only(index, monkeypatch, cache):
+    """This index and this cache, and nothing of this machine's configuration."""
+    for name in list(os.environ):
+        if name.startswith(("PIP_", "UV_")) or "_proxy" in name.lower():
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("VLLM_PATCHSET_CACHE", str(cache))
