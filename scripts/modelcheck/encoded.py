@@ -53,12 +53,14 @@ def video_file(
     """By default H.264 as x264 writes it: B-frames, and a key frame after at most 250 frames. It needs PyAV."""
     import av
 
-    file = io.BytesIO()
+    file, options = io.BytesIO(), dict(encoder or {})
+    if codec == "libx264":  # Its fastest routines give other bytes from run to run.
+        options["x264-params"] = ":".join(filter(None, ("cpu-independent=1", options.get("x264-params"))))
     stream: Any = None
     with av.open(file, "w", container, dict(muxer or {})) as output:
         for pixels in frames:
             if stream is None:
-                stream = output.add_stream(codec, rate, dict(encoder or {}))
+                stream = output.add_stream(codec, rate, options)
                 stream.codec_context.thread_count = 2  # Its choice of frame types depends on that.
                 stream.height, stream.width = pixels.shape[:2]
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))

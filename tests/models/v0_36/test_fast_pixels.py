@@ -141,8 +141,8 @@ def test_each_listed_class_gives_its_own_bits(name):
     assert taken >= 4
 
 
-def gemma4_clip(folder, settings):
-    messages = question([sent("video", small_file("video"))])
+def gemma4_clip(folder, settings, clip):
+    messages = question([sent("video", clip)])
     found = outcome(new_front_end("gemma4", folder), messages, mm_processor_kwargs=settings)
     return found.partition(" on data")[0] if isinstance(found, str) else found
 
@@ -160,9 +160,9 @@ def gemma4_clip(folder, settings):
 )
 def test_gemma4s_frames_become_pictures_only_where_that_matters(settings, makes_pictures):
     """Transformers takes a picture for planes whatever the settings say, but not so an array."""
-    folder = folder_of("gemma4")
-    gemma4_clip(folder, settings)
+    case = (folder_of("gemma4"), settings, small_file("video"))
+    gemma4_clip(*case)
     with mock.patch("vllm.model_executor.models.gemma4_mm.PILImage", wraps=PIL.Image) as pillow:
-        found = gemma4_clip(folder, settings)
+        found = gemma4_clip(*case)
     assert pillow.fromarray.called == makes_pictures
-    assert found == on_stock(gemma4_clip, folder, settings)
+    assert found == on_stock(gemma4_clip, *case)

@@ -223,3 +223,12 @@ def test_frames_that_the_thinned_clip_cannot_give_are_left_to_stocks_code():
     assert read(video, [0, FRAMES - 1], 96, 64).shape == (2, 64, 96, 3)
     assert [read(video, wanted, 96, 64) for wanted in ([], [-1, 0], [0, FRAMES])] == [None] * 3
     assert read(video, [0], 64, 96) is None
+
+
+def test_a_generated_clip_has_the_same_bytes_whatever_was_in_memory():
+    rng, files = random.Random(0), set()
+    for _ in range(30):
+        noise = [rng.randbytes(rng.randrange(60_000)) for _ in range(200)]
+        del noise
+        files.add(video_file(pan(96, 64, 24), 12))
+    assert len(files) == 1
