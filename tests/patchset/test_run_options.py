@@ -86,3 +86,10 @@ def test_an_engine_that_hangs_is_stopped_and_reported(locked, tmp_path):
 def test_calibrate_hands_the_counters_exit_code_on(locked, capfd):
     locked.run("calibrate", code=3)
     assert "environments/1.0-" in capfd.readouterr().err
+
+
+def test_a_conftest_above_the_project_is_not_loaded(proven, tree):
+    (proven.root.parent / "conftest.py").write_text("raise RuntimeError('It belongs to another project.')\n")
+    out = proven.run("test", "--source", tree, "--python", sys.executable).out
+    assert "2 fail on stock and pass patched" in out
+    assert "1 pass on stock and patched" in out

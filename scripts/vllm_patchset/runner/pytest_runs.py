@@ -21,22 +21,18 @@ class PytestRun:
     waiting: Sequence[str] = ()
 
 
+def own_settings(root: str | Path, top: Path) -> tuple[str, ...]:
+    """Starts pytest with no configuration file, no cache, and no conftest.py from a folder above `top`."""
+    return ("-m", "pytest", "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={top}", "-p", "no:cacheprovider")
+
+
 def run_pytest(
     runner: Runner, title: str, name: str, arguments: Mapping[str, Sequence[str | Path]]
 ) -> dict[str, PytestRun]:
     files = {build: runner.scratch / f"{name}-{build}.json" for build in arguments}
     common = (
-        *(
-            "-m",
-            "pytest",
-            "-c",
-            os.devnull,
-            "--rootdir=/",
-            "-p",
-            "no:cacheprovider",
-            "-p",
-            "modelcheck.probes.model_tests",
-        ),
+        *own_settings("/", runner.project.root),
+        *("-p", "modelcheck.probes.model_tests"),
         *("-v", "-rfE", "--tb=short", "--show-capture=no", "--disable-warnings", "--continue-on-collection-errors"),
         *("-p", "modelcheck.fixtures", *(() if runner.engine.runs else ("--no-engine",))),
     )

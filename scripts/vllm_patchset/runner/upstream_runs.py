@@ -1,7 +1,6 @@
 """Running files of upstream's tests on one build, offline."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import TypedDict
 from modelcheck.messages import UpstreamEvent, UpstreamFile, UpstreamJob
 from modelcheck.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
+from vllm_patchset.runner.pytest_runs import own_settings
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.upstream.source import unpack
 
@@ -118,17 +118,8 @@ def run_files(
 
     job.write_text(dumps(UpstreamJob(str(root), str(out), {name: described(name) for name in files}, seconds)))
     command = [
-        *(
-            "-m",
-            "modelcheck.probes.isolation",
-            *runner.tracer(build),
-            "-m",
-            "pytest",
-            "-c",
-            os.devnull,
-            f"--rootdir={root}",
-        ),
-        *("-p", "no:cacheprovider", "-p", "modelcheck.probes.upstream_tests", f"--job={job}", "--capture=sys", "-v"),
+        *("-m", "modelcheck.probes.isolation", *runner.tracer(build), *own_settings(root, root)),
+        *("-p", "modelcheck.probes.upstream_tests", f"--job={job}", "--capture=sys", "-v"),
         # Many fail on stock for want of a GPU, and pytest's own form of traceback parses each file in it.
         *(("--tb=native",) if build == STOCK else ()),
         *(("-p", "modelcheck.upstream", f"--upstream={root}") if runner.engine.runs else ()),
