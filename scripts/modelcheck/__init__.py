@@ -1,4 +1,5 @@
-"""What runs inside a pin's environment, with one build of vLLM on the path: engines, scenarios, fixtures and probes.
+"""What runs inside a pin's environment, with one build of vLLM on the path.
 
-The tool itself imports only the modules that need neither torch nor vLLM, such as `messages` and `releases`.
+Proofs and families import the modules at this level, `defaults` and `adapters`. `wire`, `jobs`, `plugins` and `probes`
+serve the tool, and may change with any release.
 """

@@ -1,12 +1,7 @@
-"""Tiny random checkpoints of the real architectures. Seeded, so every process makes the same ones.
-
-`python -m modelcheck.checkpoints [real-size:]NAME FOLDER` writes one that can chat.
-"""
+"""Tiny random checkpoints of the real architectures. Seeded, so every process makes the same ones."""
 
 import functools
 import json
-import shutil
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,9 +10,8 @@ import torch
 import transformers
 
 from modelcheck.defaults.registry import any_family
-from modelcheck.definitions import BadDefinition
 from modelcheck.family import Family, family
-from modelcheck.messages import REAL_SIZE
+from modelcheck.wire.definitions import BadDefinition
 
 _FOLDER = tempfile.TemporaryDirectory(prefix="checkpoints-")
 _CHAT = (
@@ -85,11 +79,3 @@ def chat_checkpoint(model: str, *, real_size: bool = False) -> Path:
     folder = checkpoint_of(own.at_real_size() if real_size else own)
     (folder / "chat_template.jinja").write_text(chat_template(own.marks))
     return folder
-
-
-if __name__ == "__main__":
-    kind, _, name = sys.argv[1].rpartition(":")
-    try:
-        shutil.copytree(chat_checkpoint(name, real_size=f"{kind}:" == REAL_SIZE), sys.argv[2])
-    except BadDefinition as error:
-        sys.exit(str(error))

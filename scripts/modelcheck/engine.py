@@ -14,10 +14,10 @@ from modelcheck.adapters import adapter, collecting_no_garbage
 from modelcheck.checkpoints import checkpoint
 from modelcheck.defaults.registry import any_family
 from modelcheck.lora import lora_request
-from modelcheck.messages import Answer
 from modelcheck.requests import EmbeddedImage, Request
 from modelcheck.scenarios import runnable_scenarios
 from modelcheck.setups import Setup
+from modelcheck.wire.messages import Answer
 
 __all__ = ["NEW_TOKENS", "Answer", "Engine", "Setup", "engine_for"]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, Protocol, cast
 
-from modelcheck.definitions import BUNDLED, BadDefinition, file_name, files_in, load, provided
 from modelcheck.media import Image
-from modelcheck.releases import is_among
-from modelcheck.settings import SETTINGS
+from modelcheck.wire.definitions import BUNDLED, BadDefinition, file_name, files_in, load, provided
+from modelcheck.wire.releases import is_among
+from modelcheck.wire.settings import SETTINGS
 
 
 class Family(Protocol):

@@ -11,7 +11,7 @@ from modelcheck.adapters.base import FrontEnd
 from modelcheck.checkpoints import chat_template, checkpoint_of
 from modelcheck.defaults.registry import families_by_name
 from modelcheck.family import Family
-from modelcheck.messages import REAL_SIZE, TINY
+from modelcheck.wire.messages import REAL_SIZE, TINY
 
 
 def _marks(family: Family, folder: Path) -> dict[str, str | None]:

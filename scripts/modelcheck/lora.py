@@ -9,9 +9,9 @@ import safetensors.torch
 import torch
 
 from modelcheck.checkpoints import checkpoint
-from modelcheck.definitions import BadDefinition
 from modelcheck.family import family
 from modelcheck.setups import LORA_RANK
+from modelcheck.wire.definitions import BadDefinition
 
 _LANGUAGE_MODULES = r"(?!.*(vision|visual|audio)).*\.self_attn\.[qo]_proj"
 

@@ -9,8 +9,8 @@ import torch
 
 from modelcheck.adapters import chosen_adapter
 from modelcheck.family import family
-from modelcheck.releases import is_among
-from modelcheck.settings import SETTINGS
+from modelcheck.wire.releases import is_among
+from modelcheck.wire.settings import SETTINGS
 
 KEYS = {"image": "pixel_values", "video": "pixel_values_videos"}
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from modelcheck.definitions import BadDefinition
 from modelcheck.family import family
 from modelcheck.media import Audio, EmbeddedImage, Image, Video
+from modelcheck.wire.definitions import BadDefinition
 
 __all__ = ["Audio", "EmbeddedImage", "Image", "Request", "Video"]
 

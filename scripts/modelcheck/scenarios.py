@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 
 from modelcheck.adapters import chosen_adapter
-from modelcheck.definitions import BadDefinition, files_in, load
 from modelcheck.family import chosen_families, family, family_modules
-from modelcheck.names import matches
-from modelcheck.releases import installed_version, is_among
 from modelcheck.requests import Audio, EmbeddedImage, Image, Request, Video
-from modelcheck.settings import SETTINGS
 from modelcheck.setups import Setup
+from modelcheck.wire.definitions import BadDefinition, files_in, load
+from modelcheck.wire.names import matches
+from modelcheck.wire.releases import installed_version, is_among
+from modelcheck.wire.settings import SETTINGS
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ def test_without_an_adapter_the_rest_is_checked_and_the_report_says_so(zoo):
 
 
 def test_an_adapter_that_does_not_start_is_a_failure_until_the_pin_says_otherwise(locked):
-    (locked.harness / "counting.py").write_text("import a_gpu_driver")
+    (locked.harness / "jobs/counting.py").write_text("import a_gpu_driver")
     assert "engine = false" in locked.run("release", code=1).err
     with (locked.folder / "pin.toml").open("a") as pin:
         pin.write("[checks]\nengine = false\n")

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelcheck.bench_messages import Card, FullSize
+from modelcheck.wire.bench_messages import Card, FullSize
 from vllm_patchset.bench.metrics import Request, ServerRun
 from vllm_patchset.bench.suite import answers, lineup, stages
 from vllm_patchset.bench.suite.client import Reply

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelcheck.definitions import BUNDLED
-from modelcheck.messages import Count
+from modelcheck.wire.definitions import BUNDLED
+from modelcheck.wire.messages import Count
 from synccount import Site
 from vllm_patchset.checks.added_lines import never_run
 from vllm_patchset.checks.budget_writer import write_budgets

@@ -8,9 +8,9 @@ import pytest
 from packaging.version import Version
 
 from fake_vllm import MODEL
-from modelcheck.collection import releases_of
-from modelcheck.definitions import BUNDLED, files_in
-from modelcheck.releases import is_among, stated
+from modelcheck.plugins.collection import releases_of
+from modelcheck.wire.definitions import BUNDLED, files_in
+from modelcheck.wire.releases import is_among, stated
 from vllm_patchset.runner.engines import engine_support
 from vllm_patchset.series.project import Project
 from workbench import diff

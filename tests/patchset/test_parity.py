@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelcheck.messages import Completion
+from modelcheck.wire.messages import Completion
 from vllm_patchset.checks.parity import distance
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelcheck import messages
-from modelcheck.protocol import ProtocolError, dumps, loads
+from modelcheck.wire import messages
+from modelcheck.wire.protocol import ProtocolError, dumps, loads
 
 KINDS = [each for each in vars(messages).values() if dataclasses.is_dataclass(each)]
 JSON = st.recursive(
@@ -60,7 +60,7 @@ ABOUT = '"protocol": 1, "device": "simulated", "torch": "none", "covers": "", "s
     ],
 )
 def test_a_harness_that_says_something_else_gets_a_message(locked, sent, message):
-    (locked.harness / "measure.py").unlink()  # It is a link to the real one.
-    (locked.harness / "measure.py").write_text(f"import sys; open(sys.argv[1], 'w').write({sent!r})")
+    (locked.harness / "jobs/measure.py").unlink()  # It is a link to the real one.
+    (locked.harness / "jobs/measure.py").write_text(f"import sys; open(sys.argv[1], 'w').write({sent!r})")
     error = locked.run("syncs", code=2).err.rpartition("error: ")[2]
     assert (message in error, "Install the tool again" in error) == (True, True)

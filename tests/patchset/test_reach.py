@@ -13,7 +13,7 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelcheck.definitions import BUNDLED
+from modelcheck.wire.definitions import BUNDLED
 from vllm_patchset.checks.branches import unreached_branches
 from vllm_patchset.runner.trace import read_trace
 from vllm_patchset.series.reasons import load_reasons, reason_for

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from modelcheck.messages import Count
+from modelcheck.wire.messages import Count
 from synccount import Site
 from vllm_patchset.checks.budgets import check_budgets
 from vllm_patchset.runner.measurements import Scenario

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from modelcheck.stopwatch import Stopwatch
+from modelcheck.wire.stopwatch import Stopwatch
 from vllm_patchset.runner import upstream_runs
 
 SLOW_NIGHT = """
@@ -49,7 +49,7 @@ def test_a_modules_own_tests_run_first_whatever_the_bound(zoo):
 def test_a_job_that_makes_progress_outlasts_its_limit():
     script = """
 import time
-from modelcheck.forks import in_forks, note_progress
+from modelcheck.probes.forks import in_forks, note_progress
 
 def work(name):
     for _ in range(12):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from modelcheck.definitions import BUNDLED
+from modelcheck.wire.definitions import BUNDLED
 
 HARMLESS = ("x * self.scale", "self.scale * x")
 COUNTED = """

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from fake_vllm import wheel
-from modelcheck.definitions import BUNDLED
+from modelcheck.wire.definitions import BUNDLED
 
 
 @functools.cache
@@ -26,10 +26,11 @@ def equip(bench):
     fakes, harness = Path(__file__).with_name("fakes"), bench.root.with_name("tool") / "modelcheck"
     shutil.copytree(fakes, bench.root / "tests/models", ignore=shutil.ignore_patterns("modelcheck"))
     bench.harness = shutil.copytree(fakes / "modelcheck", harness, ignore=shutil.ignore_patterns("__pycache__"))
-    faked = {path.stem for path in harness.iterdir()}
-    for path in BUNDLED.iterdir():
-        if path.stem not in {*faked, "__pycache__"}:
-            (harness / path.name).symlink_to(path)
+    for folder in (".", "jobs", "plugins"):
+        faked = {path.stem for path in (harness / folder).iterdir()}
+        for path in (BUNDLED / folder).iterdir():
+            if path.stem not in {*faked, "__pycache__"}:
+                (harness / folder / path.name).symlink_to(path)
 
 
 def add_test_tools(index, shared):

@@ -32,8 +32,8 @@ import runpy, sys, torch
 
 asked = []
 torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: asked.append(True) or 0
-runpy.run_module("modelcheck.measure")
-from modelcheck.family_runs import prepare
+runpy.run_module("modelcheck.jobs.measure")
+from modelcheck.jobs.family_runs import prepare
 
 assert prepare() and not asked and "vllm" not in sys.modules
 """

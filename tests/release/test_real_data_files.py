@@ -2,7 +2,7 @@
 
 import json
 
-from modelcheck.definitions import BUNDLED
+from modelcheck.wire.definitions import BUNDLED
 from real_tool import run
 from vllm_patchset.index.client import Index
 from vllm_patchset.upstream.environment import interpreter

@@ -10,7 +10,7 @@ from vllm_patchset.series.replay import replay
 
 COUNT = """
 import pathlib, tempfile
-from modelcheck.full_size import full_size_families, write
+from modelcheck.jobs.full_size import full_size_families, write
 for name in full_size_families():
     with tempfile.TemporaryDirectory() as folder:
         print(name, write(name, pathlib.Path(folder), shrunk=False).parameters)

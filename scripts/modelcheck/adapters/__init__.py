@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from modelcheck.adapters.base import Adapter
-from modelcheck.definitions import BUNDLED, load, provided
 from modelcheck.family import chosen_families
-from modelcheck.offline import go_offline
-from modelcheck.releases import choose_adapter, installed_version
-from modelcheck.settings import SETTINGS
+from modelcheck.wire.definitions import BUNDLED, load, provided
+from modelcheck.wire.offline import go_offline
+from modelcheck.wire.releases import choose_adapter, installed_version
+from modelcheck.wire.settings import SETTINGS
 
 __all__ = ["Adapter", "NoAdapter", "adapter", "chosen_adapter", "collecting_no_garbage"]
 

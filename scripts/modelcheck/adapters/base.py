@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from modelcheck.definitions import BadDefinition
 from modelcheck.setups import Setup
+from modelcheck.wire.definitions import BadDefinition
 from synccount import Site, SyncLog
 
 if TYPE_CHECKING:
-    from modelcheck.micro_cases import Case
+    from modelcheck.adapters.micro_cases import Case
 
 
 class FrontEnd(Protocol):

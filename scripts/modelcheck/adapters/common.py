@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from modelcheck.adapters.micro_cases import hollow
 from modelcheck.defaults.registry import any_family
 from modelcheck.device import ON_GPU
-from modelcheck.micro_cases import hollow
 from modelcheck.setups import Setup
 
 _LEAST_KV_CACHE_BYTES = 1 << 22

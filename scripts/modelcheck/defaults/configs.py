@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import transformers
 
-from modelcheck.shrink import LAYERS
+from modelcheck.defaults.shrink import LAYERS
 
 if TYPE_CHECKING:
     from modelcheck.defaults import FromDefaults

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import transformers
 from transformers.models import auto
 
-from modelcheck.definitions import BadDefinition
+from modelcheck.wire.definitions import BadDefinition
 
 if TYPE_CHECKING:
     from modelcheck.defaults import FromDefaults

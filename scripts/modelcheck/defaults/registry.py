@@ -7,9 +7,9 @@ import transformers
 
 from modelcheck.defaults import FromDefaults
 from modelcheck.defaults.processors import class_names
-from modelcheck.definitions import BadDefinition
 from modelcheck.family import Family, all_families, family
-from modelcheck.releases import is_among
+from modelcheck.wire.definitions import BadDefinition
+from modelcheck.wire.releases import is_among
 
 
 def _bare(name: str) -> str:

@@ -8,11 +8,11 @@ import transformers
 
 from modelcheck.families._gemma import gemma_tokenizer
 from modelcheck.family import Family
-from modelcheck.releases import is_among
 from modelcheck.requests import Request
 from modelcheck.scenarios import ARRIVALS, FOUR_IMAGES, ONE_IMAGE, TALL, TEXT, WIDE, Scenario, overlapping
 from modelcheck.setups import Setup
 from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES, TOWER_SIZES, restore_tower_names
+from modelcheck.wire.releases import is_among
 
 _CAUSAL_IMAGES = "==0.11.*"
 """Here vLLM attends causally over an image's tokens. Later they all see each other, so no chunk may split them."""

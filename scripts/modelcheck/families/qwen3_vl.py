@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import transformers
 
 from modelcheck.families._qwen import PIXELS, QwenVL, qwen_tokenizer
-from modelcheck.releases import is_among
 from modelcheck.scenarios import EMBEDDINGS, FOUR_IMAGES, ONE_IMAGE, TEXT, VIDEO, Scenario, overlapping
 from modelcheck.setups import Setup
 from modelcheck.tiny import REAL_LENGTH, TEXT_SIZES
+from modelcheck.wire.releases import is_among
 
 
 def tiny_qwen3_vl(config_class: Any, **text: int) -> tuple[Any, Any]:

@@ -16,13 +16,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from modelcheck.forks import in_forks
-from modelcheck.messages import Imported, ImportFailure, ImportJob, LoadedClass
 from modelcheck.probes.classes import functions_of, missing_attributes
 from modelcheck.probes.delivered import HiddenLibraries
-from modelcheck.probes.first_start import start_afresh
-from modelcheck.protocol import dumps, loads
-from modelcheck.settings import SETTINGS
+from modelcheck.probes.forks import in_forks
+from modelcheck.wire.first_start import start_afresh
+from modelcheck.wire.messages import Imported, ImportFailure, ImportJob, LoadedClass
+from modelcheck.wire.protocol import dumps, loads
+from modelcheck.wire.settings import SETTINGS
 
 
 def _failure(module: str, hidden: HiddenLibraries) -> tuple[ImportFailure | None, bool]:

@@ -12,9 +12,9 @@ from typing import NoReturn
 
 import pytest
 
-from modelcheck.messages import NEEDS_PATCH, PytestOutcomes
-from modelcheck.names import is_under, matches
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import NEEDS_PATCH, PytestOutcomes
+from modelcheck.wire.names import is_under, matches
+from modelcheck.wire.protocol import dumps
 
 _outcomes: dict[str, str] = {}
 _waiting: set[str] = set()

@@ -18,8 +18,8 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from modelcheck.messages import TracerJob
-from modelcheck.protocol import loads
+from modelcheck.wire.messages import TracerJob
+from modelcheck.wire.protocol import loads
 
 Trace = Callable[[FrameType, str, Any], Any]
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import pytest
 
-from modelcheck.forks import in_forks, note_progress, own_seconds
-from modelcheck.messages import UpstreamEvent, UpstreamJob
-from modelcheck.names import is_under
 from modelcheck.probes import causes
-from modelcheck.protocol import dumps, loads
-from modelcheck.settings import SETTINGS
+from modelcheck.probes.forks import in_forks, note_progress, own_seconds
+from modelcheck.wire.messages import UpstreamEvent, UpstreamJob
+from modelcheck.wire.names import is_under
+from modelcheck.wire.protocol import dumps, loads
+from modelcheck.wire.settings import SETTINGS
 
 _JOB = pytest.StashKey[UpstreamJob]()
 _FILE = pytest.StashKey[str]()

@@ -10,9 +10,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from modelcheck.bench_messages import AccuracyJob, ScoredAnswer, Scores
-from modelcheck.messages import ModelJob
-from modelcheck.protocol import dumps
+from modelcheck.wire.bench_messages import AccuracyJob, ScoredAnswer, Scores
+from modelcheck.wire.messages import ModelJob
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.index.client import Index
 from vllm_patchset.index.uv_tool import run_uv
 from vllm_patchset.runner import users_model
@@ -114,7 +114,7 @@ def _library(runner: Runner, index: Index) -> str | None:
 def _scores_of(runner: Runner, build: str, job: AccuracyJob, name: str) -> Scores:
     file, out = runner.scratch / "accuracy-job.json", runner.scratch / f"accuracy-{build}.json"
     file.write_text(dumps(job))
-    command = {build: ["-m", "modelcheck.accuracy", str(file), str(out)]}
+    command = {build: ["-m", "modelcheck.jobs.accuracy", str(file), str(out)]}
     if (run := runner.run(f"Scoring {name} on {build} vLLM", "accuracy", command)[build]).exit_code:
         if build == STOCK:
             raise BadInput(f"Stock vLLM cannot run {job.task} with {name}, so nothing was compared.\n{run.tail()}")

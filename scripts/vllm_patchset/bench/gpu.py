@@ -15,7 +15,7 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from modelcheck.bench_messages import FULL_SIZE, Machine
+from modelcheck.wire.bench_messages import FULL_SIZE, Machine
 from vllm_patchset.bench.machine import facts
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.options import RunOptions

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from modelcheck.messages import HOST_STAGES, REAL_SIZE, HostInput, HostModel, HostModels, HostSample
+from modelcheck.wire.messages import HOST_STAGES, REAL_SIZE, HostInput, HostModel, HostModels, HostSample
 from vllm_patchset.bench.intervals import Ratio, median_ratio
 from vllm_patchset.bench.workers import Worker, in_turn, worker_pair
 from vllm_patchset.runner import users_model

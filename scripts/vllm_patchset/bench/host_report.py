@@ -2,7 +2,7 @@
 
 import statistics
 
-from modelcheck.messages import HOST_STAGES
+from modelcheck.wire.messages import HOST_STAGES
 from vllm_patchset.bench.host import Case, Host
 from vllm_patchset.bench.intervals import CONFIDENCE
 from vllm_patchset.system.tables import table

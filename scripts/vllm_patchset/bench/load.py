@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from modelcheck.messages import LoadMachine, LoadSample
+from modelcheck.wire.messages import LoadMachine, LoadSample
 from vllm_patchset.bench.intervals import CONFIDENCE, Ratio, median_ratio
 from vllm_patchset.bench.workers import in_turn, worker_pair
 from vllm_patchset.runner import users_model

@@ -1,6 +1,6 @@
 """The machine that figures are measured on."""
 
-from modelcheck.bench_messages import Machine
+from modelcheck.wire.bench_messages import Machine
 from vllm_patchset.runner.core import STOCK, Runner
 from vllm_patchset.system.errors import MachineError
 
@@ -9,7 +9,7 @@ GIB = 1 << 30
 
 def look_at(runner: Runner) -> Machine:
     out = runner.scratch / "machine.json"
-    command = {STOCK: ["-m", "modelcheck.machine", str(out)]}
+    command = {STOCK: ["-m", "modelcheck.jobs.machine", str(out)]}
     if (run := runner.run("Looking at the machine", "machine", command)[STOCK]).exit_code:
         raise MachineError(f"Cannot find out which card and versions this machine has.\n{run.tail()}")
     return runner.read(Machine, out.read_text())

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from modelcheck.messages import CaseName, MicroCases, PreparedCase
+from modelcheck.wire.messages import CaseName, MicroCases, PreparedCase
 from vllm_patchset.bench.intervals import Ratio, median_ratio
 from vllm_patchset.bench.workers import Worker, in_turn, worker_pair
 from vllm_patchset.index.client import Index

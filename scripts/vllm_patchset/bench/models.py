@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from modelcheck.bench_messages import FULL_SIZE, PLUGIN, FullSize
+from modelcheck.wire.bench_messages import FULL_SIZE, PLUGIN, FullSize
 from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import STOCK, Runner
 from vllm_patchset.system.errors import BadInput
@@ -35,7 +35,9 @@ def _with_plugin(runner: Runner) -> Runner:
     """vLLM finds plugins as the entry points of installed packages, in each of its processes."""
     (package := runner.scratch / f"lib/{PLUGIN}-1.dist-info").mkdir(exist_ok=True)
     (package / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {PLUGIN}\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(f"[vllm.general_plugins]\n{PLUGIN} = modelcheck.{PLUGIN}:register\n")
+    (package / "entry_points.txt").write_text(
+        f"[vllm.general_plugins]\n{PLUGIN} = modelcheck.plugins.{PLUGIN}:register\n"
+    )
     allowed = os.environ.get("VLLM_PLUGINS")
     return runner if allowed is None else runner.with_variables({"VLLM_PLUGINS": f"{allowed},{PLUGIN}"})
 
@@ -46,7 +48,7 @@ def prepare(runner: Runner, name: str) -> Model:
         return Model(*users_model.prepare(runner, name))
     family = name.removeprefix(FULL_SIZE)
     folder = runner.scratch / f"full-size-{family}"
-    command = ["-m", "modelcheck.full_size", family, str(folder), *([] if runner.is_native else ["--shrunk"])]
+    command = ["-m", "modelcheck.jobs.full_size", family, str(folder), *([] if runner.is_native else ["--shrunk"])]
     if (run := runner.run(f"Writing the configuration of {name}", "checkpoint", {STOCK: command})[STOCK]).exit_code:
         raise BadInput(f"Cannot make {name} for vLLM {runner.series.pin.version}.\n{run.tail()}")
     full_size = runner.read(FullSize, folder.with_name(f"{folder.name}.json").read_text())

@@ -68,7 +68,7 @@ def _requests(text: str) -> tuple[float, tuple[Request, ...]]:
 
 
 def vllm_command(runner: Runner) -> tuple[str, str]:
-    return "-m", "vllm.entrypoints.cli.main" if runner.is_native else "modelcheck.cli"
+    return "-m", "vllm.entrypoints.cli.main" if runner.is_native else "modelcheck.jobs.serve"
 
 
 def run_once(runner: Runner, build: str, workload: Workload, number: int, title: str) -> ServerRun:

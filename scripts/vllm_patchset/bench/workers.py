@@ -1,4 +1,4 @@
-"""A benchmark's process on one build. The other end is `modelcheck.worker`: one line of JSON each way."""
+"""A benchmark's process on one build. The other end is `modelcheck.jobs.worker`: one line of JSON each way."""
 
 import json
 import select
@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from modelcheck.protocol import Message
+from modelcheck.wire.protocol import Message
 from vllm_patchset.runner.core import STOCK, Runner
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.processes import Child, log_tail
@@ -36,10 +36,10 @@ class Worker:
 
 @contextmanager
 def worker_pair(runner: Runner, name: str, against: str) -> Iterator[tuple[Worker, Worker]]:
-    """`python -m modelcheck.NAME` on stock, and on the build that it is compared with."""
+    """`python -m modelcheck.jobs.NAME` on stock, and on the build that it is compared with."""
     with (
-        runner.start(f"{name}-a", STOCK, ["-m", f"modelcheck.{name}"], piped=True) as first,
-        runner.start(f"{name}-b", against, ["-m", f"modelcheck.{name}"], piped=True) as second,
+        runner.start(f"{name}-a", STOCK, ["-m", f"modelcheck.jobs.{name}"], piped=True) as first,
+        runner.start(f"{name}-b", against, ["-m", f"modelcheck.jobs.{name}"], piped=True) as second,
     ):
         yield Worker(runner, STOCK, first), Worker(runner, against, second)
 

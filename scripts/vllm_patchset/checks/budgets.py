@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from modelcheck.names import matches
+from modelcheck.wire.names import matches
 from synccount import Site
 from vllm_patchset.runner.measurements import Scenario
 from vllm_patchset.series.budgets import Budgets, Function

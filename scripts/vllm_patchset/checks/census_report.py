@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from modelcheck.messages import CensusRow
+from modelcheck.wire.messages import CensusRow
 from vllm_patchset.checks.sync_report import finding_lines, sync_scope
 from vllm_patchset.runner.census import BothBuilds, counts, examined, failures
 from vllm_patchset.system.tables import table

@@ -3,8 +3,8 @@
 import subprocess
 from pathlib import Path, PurePosixPath
 
-from modelcheck.messages import ParsedFiles
-from modelcheck.probes.data_files import PARSERS, parse_error
+from modelcheck.wire.messages import ParsedFiles
+from modelcheck.wire.parsers import PARSERS, parse_error
 from vllm_patchset.checks.footprint import Footprint
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.system.errors import MachineError

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from modelcheck.messages import Network, Networks
+from modelcheck.wire.messages import Network, Networks
 from vllm_patchset.checks.budgets import check_budgets
 from vllm_patchset.checks.footprint import Footprint
 from vllm_patchset.checks.source_index import SourceIndex
@@ -24,7 +24,7 @@ class Reached:
 
 def _networks(runner: Runner) -> Mapping[str, Network]:
     if not (text := runner.stock_results.get("networks")):
-        command = ["-m", "modelcheck.networks", str(file := runner.scratch / "networks.json")]
+        command = ["-m", "modelcheck.jobs.networks", str(file := runner.scratch / "networks.json")]
         if (run := runner.run("Finding each family's network", "networks", {STOCK: command})[STOCK]).exit_code:
             raise CheckFailed(f"The families did not load on stock vLLM.{runner.adapter_advice(STOCK)}\n{run.tail()}")
         runner.stock_results.put(text := file.read_text(), "networks")

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from modelcheck.messages import Imported
+from modelcheck.wire.messages import Imported
 from vllm_patchset.checks.footprint import Definition, Footprint
 from vllm_patchset.checks.interfaces import text_of, tree_of
 from vllm_patchset.checks.names import Missing

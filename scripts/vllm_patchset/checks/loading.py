@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from modelcheck.messages import Imported, ImportJob
+from modelcheck.wire.messages import Imported, ImportJob
 from vllm_patchset.checks.calls import misfitting_calls
 from vllm_patchset.checks.culprits import Culprits, named_in
 from vllm_patchset.checks.data_files import broken_data_files

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelcheck.messages import Completion, Prompt
+from modelcheck.wire.messages import Completion, Prompt
 from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import Runner
 from vllm_patchset.system.errors import BadInput

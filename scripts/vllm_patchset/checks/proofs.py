@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelcheck.messages import NEEDS_PATCH
-from modelcheck.names import is_under
+from modelcheck.wire.messages import NEEDS_PATCH
+from modelcheck.wire.names import is_under
 from vllm_patchset.checks.selection import Selection
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.measurements import measure

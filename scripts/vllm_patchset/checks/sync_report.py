@@ -4,7 +4,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
-from modelcheck.messages import Count, Finding
+from modelcheck.wire.messages import Count, Finding
 from vllm_patchset.runner.examination import Examination, advice_on
 from vllm_patchset.runner.measurements import Measurements
 from vllm_patchset.system.tables import table

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from modelcheck.names import is_under
+from modelcheck.wire.names import is_under
 from vllm_patchset.checks.culprits import Culprits, named_in
 from vllm_patchset.checks.footprint import Footprint, definitions
 from vllm_patchset.checks.interfaces import tree_of

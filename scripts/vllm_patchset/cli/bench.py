@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from modelcheck.bench_messages import FULL_SIZE
+from modelcheck.wire.bench_messages import FULL_SIZE
 from vllm_patchset.bench.datasets import BASELINES, FULL_HD, GENERATED, REPEATED, SUITE, VISION_ARENA
 from vllm_patchset.cli.base import FOLDER, Settings, cli, command, examples, json_flag, one_pin
 from vllm_patchset.cli.run_options import engine_args_option, with_run_options

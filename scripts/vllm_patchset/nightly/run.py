@@ -62,7 +62,7 @@ def _why_no_engine(scratch: Project, new: Pin, index: Index) -> str | None:
     if not (engine := engine_support(scratch, new)).runs:
         return f"No engine starts: {engine.reason}."
     with open_runner(scratch, replay(new, index), None, index) as runner:
-        run = runner.run("Starting the engine on the stock release", "smoke", {STOCK: ["-m", "modelcheck.smoke"]})[
+        run = runner.run("Starting the engine on the stock release", "smoke", {STOCK: ["-m", "modelcheck.jobs.smoke"]})[
             STOCK
         ]
     return f"No engine starts: {last_error(run.log)} (the log is {run.log})" if run.exit_code else None

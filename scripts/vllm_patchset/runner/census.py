@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from modelcheck.messages import BAD_DEFINITION, SETTINGS_VARIABLE, Census, CensusJob, CensusRow, Count, Examined
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import BAD_DEFINITION, SETTINGS_VARIABLE, Census, CensusJob, CensusRow, Count, Examined
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, WORKERS, Runner
 from vllm_patchset.runner.measurements import Measurements, Scenario
 from vllm_patchset.system.errors import BadInput, CheckFailed
@@ -18,7 +18,8 @@ def rows_on(runner: Runner, builds: Sequence[str], globs: Sequence[str] = ()) ->
     (job := runner.scratch / "census.json").write_text(dumps(CensusJob(tuple(globs))))
     files = {build: runner.scratch / f"census-{build}.json" for build in builds}
     commands = {
-        build: [*runner.tracer(build), "-m", "modelcheck.census", str(job), str(file)] for build, file in files.items()
+        build: [*runner.tracer(build), "-m", "modelcheck.jobs.census", str(job), str(file)]
+        for build, file in files.items()
     }
     settings = replace(runner.settings, workers=max(1, WORKERS // len(builds)))
     runs = runner.with_variables({SETTINGS_VARIABLE: dumps(settings)}).run("Taking the census", "census", commands)

@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from modelcheck import offline
-from modelcheck.messages import SETTINGS_VARIABLE, Settings
-from modelcheck.probes.first_start import state_in
-from modelcheck.protocol import Message, ProtocolError, dumps, loads
-from modelcheck.stopwatch import Stopwatch
+from modelcheck.wire import offline
+from modelcheck.wire.first_start import state_in
+from modelcheck.wire.messages import SETTINGS_VARIABLE, Settings
+from modelcheck.wire.protocol import Message, ProtocolError, dumps, loads
+from modelcheck.wire.stopwatch import Stopwatch
 from vllm_patchset.runner.engines import EngineSupport, engine_support
 from vllm_patchset.runner.stock_results import StockResults
 from vllm_patchset.series.project import Project

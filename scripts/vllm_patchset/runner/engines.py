@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from modelcheck.definitions import BadDefinition
-from modelcheck.releases import choose_adapter
+from modelcheck.wire.definitions import BadDefinition
+from modelcheck.wire.releases import choose_adapter
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.upstream.pin import Pin

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from modelcheck.messages import Examined, ExamineJob, Finding
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import Examined, ExamineJob, Finding
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.measurements import Measurements, Scenario
@@ -54,7 +54,7 @@ def examine(
     results = {}
     for build in (STOCK, PATCHED):
         out = runner.scratch / f"examined-{build}.json"
-        command = {build: ["-m", "modelcheck.examine", str(job), str(out)]}
+        command = {build: ["-m", "modelcheck.jobs.examine", str(job), str(out)]}
         if (run := runner.run(f"Counting the syncs of {name} on {build} vLLM", "examine", command)[build]).exit_code:
             if build == PATCHED:
                 raise CheckFailed(f"{name} starts on stock vLLM, and not on the patched one.\n{run.tail()}")

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
-from modelcheck.messages import Imported, ImportJob
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import Imported, ImportJob
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner.core import STOCK, Runner
 from vllm_patchset.system.errors import CheckFailed
 

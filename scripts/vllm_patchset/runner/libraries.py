@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import synccount
-from modelcheck.definitions import BUNDLED
+from modelcheck.wire.definitions import BUNDLED
 
 LIBRARIES = {"synccount": Path(synccount.__file__).parent, "modelcheck": BUNDLED}
 

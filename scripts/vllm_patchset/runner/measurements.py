@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from modelcheck.messages import BAD_DEFINITION, SETTINGS_VARIABLE, Count, Measured
-from modelcheck.names import matches
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import BAD_DEFINITION, SETTINGS_VARIABLE, Count, Measured
+from modelcheck.wire.names import matches
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, WORKERS, Runner
 from vllm_patchset.system.errors import BadInput, CheckFailed
 
@@ -55,7 +55,8 @@ def _run(runner: Runner, globs: Sequence[str], with_answers: bool) -> dict[str, 
     files = {build: runner.scratch / f"{build}.json" for build in (STOCK, PATCHED)}
     media = {STOCK: ["own"], PATCHED: ["own", "other_media"]} if with_answers else {STOCK: [], PATCHED: []}
     commands = {
-        build: [*runner.tracer(build), "-m", "modelcheck.measure", str(files[build]), *media[build]] for build in files
+        build: [*runner.tracer(build), "-m", "modelcheck.jobs.measure", str(files[build]), *media[build]]
+        for build in files
     }
     # The selection is part of the key: a sync that happens once falls to the first scenario that gets there.
     if kept := runner.stock_results.get("scenarios", globs, with_answers):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelcheck.messages import PytestOutcomes
+from modelcheck.wire.messages import PytestOutcomes
 from vllm_patchset.runner.core import Run, Runner
 from vllm_patchset.system.errors import BadInput, CheckFailed
 
@@ -34,7 +34,7 @@ def run_pytest(
         *own_settings("/", runner.project.root),
         *("-p", "modelcheck.probes.model_tests"),
         *("-v", "-rfE", "--tb=short", "--show-capture=no", "--disable-warnings", "--continue-on-collection-errors"),
-        *("-p", "modelcheck.fixtures", *(() if runner.engine.runs else ("--no-engine",))),
+        *("-p", "modelcheck.plugins.fixtures", *(() if runner.engine.runs else ("--no-engine",))),
     )
     commands = {
         build: [*runner.tracer(build), *common, f"--outcomes={files[build]}", *rest]

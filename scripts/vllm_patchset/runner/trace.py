@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from modelcheck.messages import TracerJob
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import TracerJob
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, Runner
 
 

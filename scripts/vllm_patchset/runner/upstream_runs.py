@@ -8,8 +8,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import TypedDict
 
-from modelcheck.messages import UpstreamEvent, UpstreamFile, UpstreamJob
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import UpstreamEvent, UpstreamFile, UpstreamJob
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.pytest_runs import own_settings
 from vllm_patchset.system.errors import BadInput, CheckFailed
@@ -122,7 +122,7 @@ def run_files(
         *("-p", "modelcheck.probes.upstream_tests", f"--job={job}", "--capture=sys", "-v"),
         # Many fail on stock for want of a GPU, and pytest's own form of traceback parses each file in it.
         *(("--tb=native",) if build == STOCK else ()),
-        *(("-p", "modelcheck.upstream", f"--upstream={root}") if runner.engine.runs else ()),
+        *(("-p", "modelcheck.plugins.upstream", f"--upstream={root}") if runner.engine.runs else ()),
     ]
     run = runner.run(title, "upstream", {build: command})[build]
     if (results := _read(runner, build, out)) is None:

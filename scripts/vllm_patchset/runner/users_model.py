@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from modelcheck.messages import REAL_SIZE, TINY, ModelAnswers, ModelJob, Prompt
-from modelcheck.protocol import dumps
+from modelcheck.wire.messages import REAL_SIZE, TINY, ModelAnswers, ModelJob, Prompt
+from modelcheck.wire.protocol import dumps
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.system.errors import BadInput, CheckFailed
 
@@ -37,7 +37,7 @@ def prepare(runner: Runner, model: str) -> tuple[Runner, str]:
     if model.startswith(OURS):
         folder = runner.scratch / "checkpoint"
         shutil.rmtree(folder, ignore_errors=True)  # The same runner may have made another before.
-        command = {STOCK: ["-m", "modelcheck.checkpoints", model.removeprefix(TINY), str(folder)]}
+        command = {STOCK: ["-m", "modelcheck.jobs.checkpoint", model.removeprefix(TINY), str(folder)]}
         if (run := runner.run("Making a tiny random checkpoint", "checkpoint", command)[STOCK]).exit_code:
             raise BadInput(f"Cannot make {model} for vLLM {runner.series.pin.version}.\n{run.tail()}")
         model = str(folder)
@@ -61,7 +61,7 @@ def answers_on_both(
     job.write_text(dumps(ModelJob(model, tuple(prompts) if prompts else None, options, runner.is_native)))
     for build in (STOCK, PATCHED):
         out = runner.scratch / f"answers-{build}.json"
-        command = {build: ["-m", "modelcheck.answers", str(job), str(out)]}
+        command = {build: ["-m", "modelcheck.jobs.answers", str(job), str(out)]}
         if (run := runner.run(f"Running {name} on {build} vLLM", "answers", command)[build]).exit_code:
             if build == STOCK:
                 raise BadInput(f"Stock vLLM cannot run {name} on these inputs, so nothing was compared.\n{run.tail()}")

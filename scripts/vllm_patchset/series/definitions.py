@@ -1,6 +1,6 @@
 """A project's own families, scenarios and adapters, as far as they can be checked without running them."""
 
-from modelcheck.definitions import BUNDLED, file_name, files_in
+from modelcheck.wire.definitions import BUNDLED, file_name, files_in
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.upstream.pin import Pin

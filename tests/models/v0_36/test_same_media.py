@@ -8,7 +8,7 @@ from modelcheck.encoded import picture_file, scene
 from modelcheck.family import all_families
 from modelcheck.front_ends import question
 from modelcheck.official import start_on_stock
-from modelcheck.settings import SETTINGS
+from modelcheck.wire.settings import SETTINGS
 
 RELEASES = ">=0.36.dev0"
 

@@ -15,7 +15,7 @@ from modelcheck.adapters import kernels
 from modelcheck.adapters.base import Adapter, FrontEnd
 from modelcheck.adapters.common import choose_platform, start_engine, use_own_platform
 from modelcheck.adapters.loading import has_real_kernels, the_gpu
-from modelcheck.micro_cases import Case
+from modelcheck.adapters.micro_cases import Case
 from modelcheck.setups import Setup
 from synccount import Site
 

@@ -14,7 +14,7 @@ from vllm.model_executor.models.gemma3_mm import Gemma3ForConditionalGeneration
 from vllm.model_executor.models.qwen3_vl import Qwen3_VisionTransformer
 from vllm.v1.worker.utils import gather_mm_placeholders, scatter_mm_placeholders
 
-from modelcheck.micro_cases import OWN, Calls, Case, hollow, noise
+from modelcheck.adapters.micro_cases import OWN, Calls, Case, hollow, noise
 
 _SIDE, _TOWER_WIDTH, _MERGE, _GEMMA_WIDTH, _QWEN_WIDTH = 48, 1024, 2, 2560, 4 * 2560
 _GRIDS = {

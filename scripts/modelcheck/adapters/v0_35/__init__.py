@@ -15,11 +15,11 @@ from unittest import mock
 from modelcheck.adapters.base import Adapter, FrontEnd
 from modelcheck.adapters.common import SHARING_THE_GPU, choose_platform, start_engine, use_own_platform
 from modelcheck.adapters.loading import has_real_kernels, the_gpu
+from modelcheck.adapters.micro_cases import Case
 from modelcheck.adapters.v0_35 import any_model, compiled, driver, flashinfer, launchers, sync_check
 from modelcheck.device import ON_GPU
-from modelcheck.micro_cases import Case
-from modelcheck.releases import is_among
 from modelcheck.setups import LORA_RANK, Setup
+from modelcheck.wire.releases import is_among
 from synccount import Site, SyncLog
 
 SERVES = ">=0.33,<0.37"

@@ -13,7 +13,7 @@ import torch
 
 from modelcheck.adapters import kernels
 from modelcheck.device import ON_GPU
-from modelcheck.releases import is_among
+from modelcheck.wire.releases import is_among
 from synccount.simulated.residency import mapped
 
 _EXTENSIONS = (

@@ -15,8 +15,8 @@ from vllm.model_executor.models.qwen2_5_vl import Qwen2_5_VLForConditionalGenera
 from vllm.model_executor.models.qwen3_vl import Qwen3VLForConditionalGeneration
 from vllm.v1.worker.gpu.lora_utils import LoraState
 
+from modelcheck.adapters.micro_cases import OWN, Calls, Case, hollow, noise
 from modelcheck.checkpoints import checkpoint
-from modelcheck.micro_cases import OWN, Calls, Case, hollow, noise
 
 _QWEN3_WIDTH, _DEEPSTACK_LEVELS, _QWEN2_WIDTH = 2560, 3, 3584
 _STEPS = 8  # The towers take two frames at a time.

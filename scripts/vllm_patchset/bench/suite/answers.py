@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import PIL.Image
 
-from modelcheck.encoded import scene
-from modelcheck.messages import Completion
+from modelcheck.wire.messages import Completion
+from modelcheck.wire.pictures import scene
 from vllm_patchset.bench.suite.client import Reply
 from vllm_patchset.bench.suite.workloads import Media, Part, Plan, body, picture_part
 from vllm_patchset.checks.parity import TOLERANCES, distance

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modelcheck.bench_messages import Card, FullSize
+from modelcheck.wire.bench_messages import Card, FullSize
 from vllm_patchset.bench.datasets import API_SERVERS, ENCODER_GRAPHS, RUST
 from vllm_patchset.bench.machine import GIB
 from vllm_patchset.runner.core import STOCK, Runner

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from modelcheck.bench_messages import FullSize, Machine
+from modelcheck.wire.bench_messages import FullSize, Machine
 from vllm_patchset.bench.datasets import HISTORY, MIXED, SATURATED
 from vllm_patchset.bench.metrics import Metric, ServerRun, answered_everywhere, compare_runs
 from vllm_patchset.bench.serve import Failure, Serving

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
 
-from modelcheck.messages import Completion
+from modelcheck.wire.messages import Completion
 from vllm_patchset.bench.metrics import ServerRun
 from vllm_patchset.bench.models import Model
 from vllm_patchset.bench.suite import answers, stages

@@ -14,7 +14,7 @@ from typing import Any
 
 import PIL.Image
 
-from modelcheck.encoded import picture_file, scene, screenshot
+from modelcheck.wire.pictures import picture_file, scene, screenshot
 from vllm_patchset.bench.datasets import HISTORY, MIXED, SATURATED, SINGLE, VIDEO
 from vllm_patchset.runner.core import STOCK, Runner
 from vllm_patchset.system.errors import MachineError
@@ -119,7 +119,7 @@ class Media:
     @functools.cached_property
     def _clip(self) -> list[Part]:
         path, frames = self._runner.scratch / "clip.mp4", _SMALL_FRAMES if self.small else _CLIP_FRAMES
-        command = ["-m", "modelcheck.clip", str(path), *map(str, (*self.size(1280, 720), frames))]
+        command = ["-m", "modelcheck.jobs.clip", str(path), *map(str, (*self.size(1280, 720), frames))]
         if (run := self._runner.run("Making a video", "clip", {STOCK: command})[STOCK]).exit_code:
             raise MachineError(f"Cannot make the video.\n{run.tail()}")
         self.codec = latest_line(run.log)

@@ -1,0 +1,1 @@
+"""The plugins that the tool names to pytest and to vLLM."""

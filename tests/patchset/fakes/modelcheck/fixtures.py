@@ -1,3 +1,0 @@
-"""No fixture, and the real choice of test files."""
-
-pytest_plugins = ["modelcheck.collection"]

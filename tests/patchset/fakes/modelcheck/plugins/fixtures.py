@@ -1,0 +1,3 @@
+"""No fixture, and the real choice of test files."""
+
+pytest_plugins = ["modelcheck.plugins.collection"]
