@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from vllm_patchset.checks.census_record import record_of, write_record
-from vllm_patchset.checks.census_report import census_markdown
 from vllm_patchset.index.client import Index
-from vllm_patchset.runner.census import take_census
 from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.project import Project
+from vllm_patchset.surveys.census import take_census
+from vllm_patchset.surveys.census_record import record_of, write_record
+from vllm_patchset.surveys.census_report import census_markdown
 
 MARK = "<!-- benchmarks/census.py writes all that follows. -->\n\n"
 

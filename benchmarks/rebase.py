@@ -18,7 +18,7 @@ from pathlib import Path
 
 from vllm_patchset.checkout.make import new_repository, set_head
 from vllm_patchset.index.client import Index
-from vllm_patchset.rebase.pick import Picker
+from vllm_patchset.merge.pick import Picker
 from vllm_patchset.series.new_pin import describe_release
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.git import Repository

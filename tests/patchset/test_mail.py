@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from vllm_patchset.importing.completing import completed, with_true_author
 from vllm_patchset.importing.diffs import patches_in
-from vllm_patchset.series.patchfile.completing import completed, with_true_author
 from vllm_patchset.series.patchfile.reader import parse_patches
 from vllm_patchset.system.errors import BadInput
 from workbench import diff

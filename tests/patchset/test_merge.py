@@ -2,9 +2,9 @@
 
 import pytest
 
-from vllm_patchset.rebase.merge import merge_file
-from vllm_patchset.rebase.textual import Sides
-from vllm_patchset.rebase.verify import objections
+from vllm_patchset.merge.files import merge_file
+from vllm_patchset.merge.textual import Sides
+from vllm_patchset.merge.verify import objections
 
 BODY = """\
     pixels = load(item)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modelcheck.wire.messages import Completion
-from vllm_patchset.checks.parity import distance
+from vllm_patchset.surveys.parity import distance
 
 
 def answer(*steps, prompt=(7,)):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from vllm_patchset.rebase.pick import Picker
+from vllm_patchset.merge.pick import Picker
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.tree import Commit, File, write_commits
 

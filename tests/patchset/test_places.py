@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from vllm_patchset.rebase.merge import merge_file
-from vllm_patchset.rebase.textual import Sides
+from vllm_patchset.merge.files import merge_file
+from vllm_patchset.merge.textual import Sides
 
 BODY = ["x = prepare(x)", "x = split(x)", "sizes = x.tolist()", "x = run(x, sizes)", "log(x)"]
 FIXED = [line.replace("x.tolist()", "host_sizes(x)") for line in BODY]

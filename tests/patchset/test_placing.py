@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from vllm_patchset.importing.encoding import require_valid_lines
+from vllm_patchset.importing.placing import folder_named, place
 from vllm_patchset.series.patchfile.apply import apply_patch
-from vllm_patchset.series.patchfile.encoding import require_valid_lines
-from vllm_patchset.series.patchfile.placing import folder_named, place
 from vllm_patchset.series.patchfile.reader import parse_patches
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.git import Repository

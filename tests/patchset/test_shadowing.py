@@ -2,8 +2,8 @@
 
 import pytest
 
-from vllm_patchset.rebase.merge import merge_file
-from vllm_patchset.rebase.textual import Sides
+from vllm_patchset.merge.files import merge_file
+from vllm_patchset.merge.textual import Sides
 
 BASE = """\
 import os

@@ -11,7 +11,7 @@ from real_tool import tool
 from vllm_patchset.checkout.export import export
 from vllm_patchset.checkout.make import make_checkout
 from vllm_patchset.index.client import Index
-from vllm_patchset.rebase.textual import undefined_names
+from vllm_patchset.merge.textual import undefined_names
 from vllm_patchset.series.choice import Choice, with_prerequisites
 from vllm_patchset.series.folder import read_names, read_series
 from vllm_patchset.series.project import Project

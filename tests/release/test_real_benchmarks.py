@@ -12,12 +12,12 @@ from vllm_patchset.bench.load import bench_load
 from vllm_patchset.bench.micro import bench_micro
 from vllm_patchset.bench.serve import bench_serve
 from vllm_patchset.bench.servers import Workload
-from vllm_patchset.checks import parity
 from vllm_patchset.index.client import Index
 from vllm_patchset.runner.core import PATCHED, STOCK
 from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.project import Project
+from vllm_patchset.surveys import parity
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.upstream.environment import interpreter
 

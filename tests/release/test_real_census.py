@@ -2,13 +2,14 @@
 
 import pytest
 
-from vllm_patchset.checks.census_record import load_record, record_of
-from vllm_patchset.checks.census_report import census_markdown, family_rows, markdown_row
 from vllm_patchset.index.client import Index
-from vllm_patchset.runner.census import counts, take_census
+from vllm_patchset.runner.family_rows import counts
 from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.project import Project
+from vllm_patchset.surveys.census import take_census
+from vllm_patchset.surveys.census_record import load_record, record_of
+from vllm_patchset.surveys.census_report import census_markdown, family_rows, markdown_row
 
 
 @pytest.fixture

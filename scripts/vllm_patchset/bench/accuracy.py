@@ -15,8 +15,8 @@ from modelcheck.wire.messages import ModelJob
 from modelcheck.wire.protocol import dumps
 from vllm_patchset.index.client import Index
 from vllm_patchset.index.uv_tool import run_uv
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner, inherited_variables
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system import cache
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.files import read_text

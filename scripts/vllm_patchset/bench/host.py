@@ -9,8 +9,8 @@ from typing import Any
 from modelcheck.wire.messages import HOST_STAGES, REAL_SIZE, HostInput, HostModel, HostModels, HostSample
 from vllm_patchset.bench.intervals import Ratio, median_ratio
 from vllm_patchset.bench.workers import Worker, in_turn, worker_pair
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, Runner
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system.errors import BadInput, CheckFailed
 from vllm_patchset.system.progress import step
 

@@ -9,8 +9,8 @@ from typing import Any
 from modelcheck.wire.messages import LoadMachine, LoadSample
 from vllm_patchset.bench.intervals import CONFIDENCE, Ratio, median_ratio
 from vllm_patchset.bench.workers import in_turn, worker_pair
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, Runner
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.progress import step
 from vllm_patchset.system.tables import table

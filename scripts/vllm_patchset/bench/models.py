@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from modelcheck.wire.bench_messages import FULL_SIZE, PLUGIN, FullSize
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import STOCK, Runner
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system.errors import BadInput
 
 _LENGTH = 32768

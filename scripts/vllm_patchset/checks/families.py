@@ -7,8 +7,8 @@ from modelcheck.wire.messages import Network, Networks
 from vllm_patchset.checks.budgets import check_budgets
 from vllm_patchset.checks.footprint import Footprint
 from vllm_patchset.checks.source_index import SourceIndex
-from vllm_patchset.runner.census import BothBuilds, counts, rows_on
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
+from vllm_patchset.runner.family_rows import BothBuilds, counts, rows_on
 from vllm_patchset.series.budgets import Budgets
 from vllm_patchset.system.errors import CheckFailed
 

@@ -13,11 +13,11 @@ from modelcheck.wire.bench_messages import FULL_SIZE
 from vllm_patchset.bench.datasets import BASELINES, FULL_HD, GENERATED, REPEATED, SUITE, VISION_ARENA
 from vllm_patchset.cli.base import FOLDER, Settings, cli, command, examples, json_flag, one_pin
 from vllm_patchset.cli.run_options import engine_args_option, with_run_options
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.engines import require_engine
 from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system.errors import BadInput, CheckFailed, MachineError
 from vllm_patchset.system.progress import note
 from vllm_patchset.system.storage import write_whole

@@ -5,16 +5,15 @@ from typing import Any
 
 import click
 
-from vllm_patchset.checks import parity, parity_report
 from vllm_patchset.checks.selection import Selection
 from vllm_patchset.checks.stages import test_series
 from vllm_patchset.checks.summary import summary
 from vllm_patchset.cli.base import Settings, any_pins, command, with_choice
 from vllm_patchset.cli.run_options import PICTURES, engine_args_option, scenarios_option, with_run_options
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.choice import Choice
+from vllm_patchset.surveys import parity, parity_report, users_model
 from vllm_patchset.system.errors import CheckFailed
 
 

@@ -5,11 +5,11 @@ import click
 from vllm_patchset.checkout.export import export
 from vllm_patchset.checkout.make import make_checkout
 from vllm_patchset.cli.base import Settings, any_pins, command, force_flag, one_pin
+from vllm_patchset.importing.placing import folder_named
 from vllm_patchset.runner.engines import engine_support
 from vllm_patchset.series.lint import lint
 from vllm_patchset.series.listing import listing
 from vllm_patchset.series.new_pin import describe_commit, describe_release, write_empty_pin
-from vllm_patchset.series.patchfile.placing import folder_named
 from vllm_patchset.series.replay import replay
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note

@@ -7,22 +7,22 @@ from typing import Any
 
 import click
 
-from vllm_patchset.checks import parity
-from vllm_patchset.checks.census_record import RECORD, record_of, write_record
-from vllm_patchset.checks.census_report import census_text
 from vllm_patchset.checks.stages import count_syncs
-from vllm_patchset.checks.sync_report import model_syncs, sync_sites
+from vllm_patchset.checks.sync_report import sync_sites
 from vllm_patchset.cli.base import Settings, command, json_flag, one_pin
 from vllm_patchset.cli.run_options import PICTURES, engine_args_option, scenarios_option, with_run_options
-from vllm_patchset.runner import users_model
-from vllm_patchset.runner.census import take_census
 from vllm_patchset.runner.engines import require_engine
-from vllm_patchset.runner.examination import Examination, examine
 from vllm_patchset.runner.install import calibrate, runner_for
 from vllm_patchset.runner.measurements import FamiliesFailed, Measurements
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.budgets import BUDGETS, load_budgets
 from vllm_patchset.series.folder import read_names
+from vllm_patchset.surveys import parity, users_model
+from vllm_patchset.surveys.census import take_census
+from vllm_patchset.surveys.census_record import RECORD, record_of, write_record
+from vllm_patchset.surveys.census_report import census_text
+from vllm_patchset.surveys.examination import Examination, examine
+from vllm_patchset.surveys.examination_report import model_syncs
 from vllm_patchset.system.errors import CheckFailed
 from vllm_patchset.system.progress import note
 from vllm_patchset.upstream.pin import Pin

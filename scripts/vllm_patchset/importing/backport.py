@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from vllm_patchset.checkout.history import changes_between, changes_of
 from vllm_patchset.importing.commits import Change, Origin
+from vllm_patchset.importing.completing import from_commit
 from vllm_patchset.importing.draft import Draft
 from vllm_patchset.importing.offer import Merge, Offer, edited_lines
-from vllm_patchset.rebase.pick import Picker
-from vllm_patchset.series.patchfile.completing import from_commit
+from vllm_patchset.importing.placing import PACKAGE
+from vllm_patchset.merge.pick import Picker
 from vllm_patchset.series.patchfile.message import TRAILER, Message, read_author
-from vllm_patchset.series.patchfile.placing import PACKAGE
 from vllm_patchset.system.errors import BadInput, MachineError
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.redaction import redact

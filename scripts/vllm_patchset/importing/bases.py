@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from vllm_patchset.importing.draft import Draft
+from vllm_patchset.importing.encoding import require_valid_lines
 from vllm_patchset.importing.offer import Merge, edits_of
 from vllm_patchset.importing.rebuilding import has_rival, rebuilt
-from vllm_patchset.rebase.pick import Picked, Picker, Unmerged
-from vllm_patchset.rebase.textual import Sides, merge_text
+from vllm_patchset.merge.pick import Picked, Picker, Unmerged
+from vllm_patchset.merge.textual import Sides, merge_text
 from vllm_patchset.series.patchfile.apply import apply_patch
-from vllm_patchset.series.patchfile.encoding import require_valid_lines
 from vllm_patchset.series.patchfile.locating import Locate, as_stated, from_outside
 from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.system.errors import BadInput, CheckFailed, PatchsetError

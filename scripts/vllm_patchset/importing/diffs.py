@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from vllm_patchset.importing.bases import merged
+from vllm_patchset.importing.completing import is_log, with_true_author
 from vllm_patchset.importing.draft import Draft
 from vllm_patchset.importing.offer import Merge, Offer
-from vllm_patchset.rebase.pick import Picked
-from vllm_patchset.series.patchfile.completing import is_log, with_true_author
+from vllm_patchset.importing.placing import place
+from vllm_patchset.merge.pick import Picked
 from vllm_patchset.series.patchfile.diffs import require_data
-from vllm_patchset.series.patchfile.placing import place
 from vllm_patchset.series.patchfile.reader import STANDARD_INPUT, Patch, parse_patches
 from vllm_patchset.series.patchfile.size import MAX_BYTES
 from vllm_patchset.system.errors import BadInput, CheckFailed, TooLarge

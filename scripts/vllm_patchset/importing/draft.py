@@ -7,11 +7,11 @@ from pathlib import Path
 from vllm_patchset.checkout.export import patch_file
 from vllm_patchset.checkout.history import entries
 from vllm_patchset.checkout.make import as_commit
+from vllm_patchset.importing.completing import completed
+from vllm_patchset.importing.encoding import require_valid_lines
 from vllm_patchset.importing.offer import Offer, is_excluded
 from vllm_patchset.rebase.requiring import required_by
 from vllm_patchset.series.folder import free_name, read_files, read_names
-from vllm_patchset.series.patchfile.completing import completed
-from vllm_patchset.series.patchfile.encoding import require_valid_lines
 from vllm_patchset.series.patchfile.message import Message
 from vllm_patchset.series.patchfile.reader import Patch, parse_patches
 from vllm_patchset.series.replay import Replay, Step

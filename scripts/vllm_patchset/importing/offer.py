@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from vllm_patchset.rebase.pick import Picked
+from vllm_patchset.merge.pick import Picked
 from vllm_patchset.series.patchfile.message import Message
 from vllm_patchset.series.patchfile.reader import Patch
 from vllm_patchset.system.tree import parents

@@ -16,9 +16,9 @@ from vllm_patchset.importing.needs import source_build_warnings
 from vllm_patchset.importing.offer import Merge, Offer
 from vllm_patchset.importing.revisions import require_no_revision
 from vllm_patchset.index.client import Index
+from vllm_patchset.merge.pick import Picker
 from vllm_patchset.rebase.causes import conflicts_in, name_obstacles, said_of
 from vllm_patchset.rebase.left_out import left_out
-from vllm_patchset.rebase.pick import Picker
 from vllm_patchset.rebase.resolution import resolved
 from vllm_patchset.series.folder import read_files, write_series
 from vllm_patchset.series.patchfile.message import STATUS, STATUS_FORMS

@@ -7,7 +7,6 @@ from dataclasses import replace
 from packaging.version import Version
 
 from vllm_patchset.checkout.unsaved import require_saved
-from vllm_patchset.checks.census_record import Record, load_record, news, record_of, write_record
 from vllm_patchset.checks.proofs import NEEDS_ENGINE, outcomes_on_stock
 from vllm_patchset.checks.stages import test_series
 from vllm_patchset.index.client import Index
@@ -17,14 +16,15 @@ from vllm_patchset.nightly.report import PatchReport, Report, Verdict
 from vllm_patchset.rebase import run as rebase
 from vllm_patchset.rebase.state import Outcome
 from vllm_patchset.rebase.target import successor
-from vllm_patchset.runner.census import rows_on
 from vllm_patchset.runner.core import STOCK
 from vllm_patchset.runner.engines import engine_support
+from vllm_patchset.runner.family_rows import rows_on
 from vllm_patchset.runner.install import open_runner
 from vllm_patchset.series.folder import read_series
 from vllm_patchset.series.new_pin import latest_release, write_empty_pin
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
+from vllm_patchset.surveys.census_record import Record, load_record, news, record_of, write_record
 from vllm_patchset.system.errors import BadInput, CheckFailed, MachineError
 from vllm_patchset.system.processes import last_error
 from vllm_patchset.upstream import environment

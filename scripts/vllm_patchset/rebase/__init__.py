@@ -1,1 +1,1 @@
-"""Carrying a series to another upstream, and checking that each change lands where it was."""
+"""Carrying a series to another upstream: its progress, its conflicts, and what a person does about them."""

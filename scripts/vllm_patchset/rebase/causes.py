@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from vllm_patchset.checkout.history import Entry, changes_of, entries
-from vllm_patchset.rebase.pick import Picked, Picker
+from vllm_patchset.merge.pick import Picked, Picker
 from vllm_patchset.system.tree import Commit, Tree, write_commits
 
 _TRIAL_REF = "refs/patchset/trial"

@@ -3,7 +3,7 @@
 import os
 
 from vllm_patchset.checkout.history import Entry
-from vllm_patchset.rebase.pick import Picked
+from vllm_patchset.merge.pick import Picked
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.tree import Commit, write_commits
 

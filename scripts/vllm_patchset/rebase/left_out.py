@@ -4,7 +4,7 @@ A file in conflict need not have markers. It then looks finished, and `git add -
 """
 
 from vllm_patchset.checkout.history import Entry, changes_between
-from vllm_patchset.rebase.pick import Picked
+from vllm_patchset.merge.pick import Picked
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.tree import File, Tree

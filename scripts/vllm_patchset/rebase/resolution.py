@@ -5,7 +5,7 @@ from dataclasses import replace
 from vllm_patchset.checkout.export import patch_file
 from vllm_patchset.checkout.history import Entry, changes_between, changes_of, entries
 from vllm_patchset.checkout.unsaved import BRANCH, unfinished_work
-from vllm_patchset.rebase.pick import has_markers
+from vllm_patchset.merge.pick import has_markers
 from vllm_patchset.series.patchfile.message import Message
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.git import Repository

@@ -11,12 +11,12 @@ from vllm_patchset.checkout.history import Entry, entries
 from vllm_patchset.checkout.make import NAME_TRAILER, mark_saved, new_repository, set_head
 from vllm_patchset.checkout.unsaved import SAVED_REF, hand_over, mark_disposable, require_saved
 from vllm_patchset.index.client import Index
+from vllm_patchset.merge.pick import Picked, Picker
 from vllm_patchset.rebase import conflict, resolution
 from vllm_patchset.rebase.causes import name_missing, name_obstacles
 from vllm_patchset.rebase.keeping import give_up, keep_edits, working_tree
 from vllm_patchset.rebase.left_out import left_out
 from vllm_patchset.rebase.old_pin import OLD_SERIES, OLD_UPSTREAM, follow_series, require_exported, write_old_series
-from vllm_patchset.rebase.pick import Picked, Picker
 from vllm_patchset.rebase.requiring import required_by, without_requirements
 from vllm_patchset.rebase.state import Outcome, State, load, save, state_path
 from vllm_patchset.rebase.target import as_options, with_settings_of

@@ -3,7 +3,7 @@
 import tomllib
 from typing import Any
 
-from vllm_patchset.rebase.textual import Sides, merge_text
+from vllm_patchset.merge.textual import Sides, merge_text
 from vllm_patchset.series.origin import content, is_mergeable, recorded
 from vllm_patchset.system.files import read_text, read_toml
 from vllm_patchset.update.plan import Plan

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from vllm_patchset.checkout.export import gives
 from vllm_patchset.checkout.history import patch_text
-from vllm_patchset.rebase.merge import merge_file
-from vllm_patchset.rebase.textual import Sides, line_length, merge_text
+from vllm_patchset.merge.files import merge_file
+from vllm_patchset.merge.textual import Sides, line_length, merge_text
 from vllm_patchset.series.origin import content
 from vllm_patchset.series.patchfile.apply import apply_patch
 from vllm_patchset.series.patchfile.message import Message

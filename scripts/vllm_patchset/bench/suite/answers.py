@@ -10,7 +10,7 @@ from modelcheck.wire.messages import Completion
 from modelcheck.wire.pictures import scene
 from vllm_patchset.bench.suite.client import Reply
 from vllm_patchset.bench.suite.workloads import Media, Part, Plan, body, picture_part
-from vllm_patchset.checks.parity import TOLERANCES, distance
+from vllm_patchset.surveys.parity import TOLERANCES, distance
 
 SAME, DIFFERENT, UNDECIDED = "same", "different", "undecided"
 _FIRST, _CONTROL = "a JPEG", "another JPEG"

@@ -1,4 +1,4 @@
-"""`syncs --census`: the syncs of every model family, each on one request of each kind."""
+"""The syncs of model families that need no scenario, each on one request of each kind."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -111,11 +111,3 @@ class BothBuilds:
             "not_run": failures(self.stock),
             "broken": self.broken,
         }
-
-
-def take_census(runner: Runner, globs: Sequence[str] = ()) -> BothBuilds:
-    rows = rows_on(runner, (STOCK, PATCHED), globs)
-    if not counts(rows[STOCK]):
-        causes = "".join(f"\n  {name}: {cause}" for name, cause in failures(rows[STOCK]).items())
-        raise BadInput(f"No family ran on stock vLLM, so nothing was counted:{causes}")
-    return BothBuilds(runner.series.pin.version, rows[STOCK], rows[PATCHED])

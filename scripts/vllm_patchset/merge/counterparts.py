@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from vllm_patchset.rebase.outline import Block, Node, likeness
+from vllm_patchset.merge.outline import Block, Node, likeness
 
 _LEAST_LIKENESS = 0.5
 _FARTHEST_NEIGHBOUR = 20

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vllm_patchset.rebase.moves import INIT
+from vllm_patchset.merge.moves import INIT
 from vllm_patchset.system.python_source import parse_or_empty
 from vllm_patchset.system.tree import Tree
 

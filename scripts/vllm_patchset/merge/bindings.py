@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 
-from vllm_patchset.rebase.outline import DEFINITIONS, Definition
+from vllm_patchset.merge.outline import DEFINITIONS, Definition
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:

@@ -8,12 +8,12 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from vllm_patchset.checkout.history import changes_of
-from vllm_patchset.rebase.inheritance import Inheritance
-from vllm_patchset.rebase.merge import ALL_DROPPED, merge_file
-from vllm_patchset.rebase.modules import broken_imports, file_of, namesake
-from vllm_patchset.rebase.moves import Move, Moves
-from vllm_patchset.rebase.scopes import MODULE, changed, scopes_of
-from vllm_patchset.rebase.textual import Sides, line_length
+from vllm_patchset.merge.files import ALL_DROPPED, merge_file
+from vllm_patchset.merge.inheritance import Inheritance
+from vllm_patchset.merge.modules import broken_imports, file_of, namesake
+from vllm_patchset.merge.moves import Move, Moves
+from vllm_patchset.merge.scopes import MODULE, changed, scopes_of
+from vllm_patchset.merge.textual import Sides, line_length
 from vllm_patchset.system.git import Repository
 from vllm_patchset.system.python_source import syntax_error
 from vllm_patchset.system.tree import File, Tree

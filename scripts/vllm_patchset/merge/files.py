@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from vllm_patchset.rebase import statements, verify
-from vllm_patchset.rebase.scopes import Scopes, changed, new_name, scopes_of
-from vllm_patchset.rebase.textual import Sides, formatted, merge_text
-from vllm_patchset.rebase.verify import Objection, Remark
+from vllm_patchset.merge import statements, verify
+from vllm_patchset.merge.scopes import Scopes, changed, new_name, scopes_of
+from vllm_patchset.merge.textual import Sides, formatted, merge_text
+from vllm_patchset.merge.verify import Objection, Remark
 from vllm_patchset.system.python_source import syntax_error
 
 

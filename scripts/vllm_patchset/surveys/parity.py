@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from modelcheck.wire.messages import Completion, Prompt
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import Runner
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import read_text
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
-from vllm_patchset.rebase.outline import Block, Node, likeness
+from vllm_patchset.merge.outline import Block, Node, likeness
 
 _LEAST_LIKENESS = 0.5
 

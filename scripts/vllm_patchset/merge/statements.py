@@ -6,7 +6,7 @@ The sides must be formatted so wide that a line is a whole statement.
 import difflib
 from dataclasses import dataclass
 
-from vllm_patchset.rebase.textual import Sides
+from vllm_patchset.merge.textual import Sides
 
 WIDTH = 320
 """The widest that ruff formats."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from vllm_patchset.runner.census import Rows, counts
+from vllm_patchset.runner.family_rows import Rows, counts
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.files import read_text
 from vllm_patchset.system.storage import write_whole

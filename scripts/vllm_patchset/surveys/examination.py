@@ -6,9 +6,9 @@ from typing import Any
 
 from modelcheck.wire.messages import Examined, ExamineJob, Finding
 from modelcheck.wire.protocol import dumps
-from vllm_patchset.runner import users_model
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner
 from vllm_patchset.runner.measurements import Measurements, Scenario
+from vllm_patchset.surveys import users_model
 from vllm_patchset.system.errors import BadInput, CheckFailed
 
 _ADVICE = {

@@ -1,6 +1,6 @@
 """What `test --model` prints."""
 
-from vllm_patchset.checks.parity import Parity
+from vllm_patchset.surveys.parity import Parity
 
 
 def describe(result: Parity) -> str:

@@ -10,8 +10,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from vllm_patchset.rebase.bindings import defined_names, repeated_keys
-from vllm_patchset.rebase.outline import DEFINITIONS, Block, Definition, outline, outline_of_definition
+from vllm_patchset.merge.bindings import defined_names, repeated_keys
+from vllm_patchset.merge.outline import DEFINITIONS, Block, Definition, outline, outline_of_definition
 from vllm_patchset.system.python_source import parse, span_of
 
 MODULE = "<module>"

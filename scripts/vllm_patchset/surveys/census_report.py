@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from modelcheck.wire.messages import CensusRow
-from vllm_patchset.checks.sync_report import finding_lines, sync_scope
-from vllm_patchset.runner.census import BothBuilds, counts, examined, failures
+from vllm_patchset.checks.sync_report import sync_scope
+from vllm_patchset.runner.family_rows import BothBuilds, counts, examined, failures
+from vllm_patchset.surveys.examination_report import finding_lines
 from vllm_patchset.system.tables import table
 
 _HEADER = ("family", "architecture", "request", "stock", "patched")

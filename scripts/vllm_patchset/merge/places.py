@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from vllm_patchset.rebase.counterparts import Counterparts
-from vllm_patchset.rebase.hunks import Hunk, difference
-from vllm_patchset.rebase.outline import Block, Node, walk
-from vllm_patchset.rebase.scopes import is_same_change, label
+from vllm_patchset.merge.counterparts import Counterparts
+from vllm_patchset.merge.hunks import Hunk, difference
+from vllm_patchset.merge.outline import Block, Node, walk
+from vllm_patchset.merge.scopes import is_same_change, label
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vllm_patchset.rebase.scopes import MODULE, Scope, Scopes, new_name
+from vllm_patchset.merge.scopes import MODULE, Scope, Scopes, new_name
 
 
 def _defines(scopes: Scopes, scope: str | None, name: str) -> bool:

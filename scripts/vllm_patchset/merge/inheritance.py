@@ -5,8 +5,8 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from vllm_patchset.rebase.bindings import defined_names
-from vllm_patchset.rebase.modules import file_of, imports_of, syntax_of
+from vllm_patchset.merge.bindings import defined_names
+from vllm_patchset.merge.modules import file_of, imports_of, syntax_of
 from vllm_patchset.system.tree import Tree
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from vllm_patchset.rebase.outline import outline_of_text, walk
-from vllm_patchset.rebase.places import Account, account_for
-from vllm_patchset.rebase.scopes import MODULE, Scope, Scopes, changed, is_same_change, new_name, scopes_of
-from vllm_patchset.rebase.shadowing import clashes
-from vllm_patchset.rebase.textual import Sides, undefined_names
+from vllm_patchset.merge.outline import outline_of_text, walk
+from vllm_patchset.merge.places import Account, account_for
+from vllm_patchset.merge.scopes import MODULE, Scope, Scopes, changed, is_same_change, new_name, scopes_of
+from vllm_patchset.merge.shadowing import clashes
+from vllm_patchset.merge.textual import Sides, undefined_names
 
 _LOST = "the merge would lose or alter its change"
 

@@ -1,0 +1,1 @@
+"""Merging a patch onto changed code by its structure, and checking that the result is right."""
