@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from fake_vllm import MODEL, source_files
-from test_backport import commit
+from histories import commit
 from vllm_patchset.series.folder import read_names, read_series
 from workbench import FASTER, FASTER_DIFF, HEADER, Workbench, diff, git
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fake_vllm import MODEL, source_files
-from test_nightly import nightly
+from histories import commit, nightly
 from vllm_patchset.importing.commits import Origin
 from vllm_patchset.series.folder import read_series
 from vllm_patchset.system.errors import BadInput
@@ -15,14 +15,6 @@ URL = "https://user:secret@forge.invalid/team/vllm"
 LATER = MODEL.replace(b"def area(radius):\n", b"# A circle.\ndef area(radius):\n").replace(b"LIMIT = 1", b"LIMIT = 1\n")
 FIXED = LATER.replace(b"radius * radius", b"radius**2")
 MESSAGE = "[Perf] Use a power (#7)\n\nIt is faster.\n\n---\n\nSigned-off-by: Ann <ann@example.invalid>"
-
-
-def commit(folder, message, files, author="Ann <ann@example.invalid>"):
-    for path, data in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(data)
-    git(folder, "add", "--all", "--force")
-    git(folder, "commit", "--message", message, "--author", author, "--date", "2025-01-02T03:04:05+01:00")
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-GITHUB = Path(__file__).parents[2] / ".github"
+GITHUB = Path(__file__).parents[3] / ".github"
 
 
 @pytest.mark.parametrize(("needed", "kept"), [(13, "abc"), (25, "c"), (45, "")])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fake_vllm import MODEL
-from test_nightly import nightly
+from histories import nightly
 from vllm_patchset.surveys.census_record import RECORD, load_record, news, write_record
 from vllm_patchset.system.errors import BadInput
 from workbench import git

@@ -12,7 +12,7 @@ import pytest
 
 from workbench import FASTER_DIFF, git
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 TITLE = "Nightly: the series needs a maintainer"
 GH = """#!/usr/bin/env bash
 echo "$*" >> "$GH_LOG"

@@ -1,33 +1,15 @@
-import json
 import tomllib
 
 import pytest
 from markdown_it import MarkdownIt
 
 from fake_vllm import MODEL
+from histories import commit_all, nightly
 from vllm_patchset.nightly.branch import commit_new_pin
 from vllm_patchset.nightly.report import PatchReport, Report, markdown
 from vllm_patchset.series.project import Project
 from vllm_patchset.system.git import Repository
 from workbench import FASTER_DIFF, diff, git
-
-
-def commit_all(bench):
-    (bench.root / ".gitignore").write_text(".work/\n")
-    (bench.root / "CHANGELOG.md").write_text("# Changelog\n\n## Earlier\n")
-    git(bench.root, "init", "--initial-branch=main")
-    git(bench.root, "add", ".")
-    git(bench.root, "commit", "--message", "Start")
-
-
-def nightly(bench, *args, code):
-    commit_all(bench)
-    printed = bench.run("nightly", *args, code=code).out
-    assert printed == (bench.root / ".work/nightly/report.md").read_text()
-    assert git(bench.root, "status", "--porcelain") == ""
-    report = json.loads((bench.root / ".work/nightly/report.json").read_text())
-    assert git(bench.root, "branch", "--list", "nightly/*") == (report["branch"] or "")
-    return report, {patch["name"].removesuffix(".patch"): patch["verdict"] for patch in report["patches"]}
 
 
 def test_nothing_new(bench, index):

@@ -24,7 +24,7 @@ from vllm_patchset.system.errors import BadInput, MachineError
 from vllm_patchset.upstream import environment
 from vllm_patchset.upstream.pin import load_pin
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 TOKEN = "k3Jd9sL"
 BOTH = pytest.mark.parametrize("client", [by_the_tool, by_its_uv])
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fake_vllm import MODEL, source_files
-from test_backport import commit
+from histories import commit
 from vllm_patchset.importing.rebuilding import rebuilt
 from vllm_patchset.series.folder import read_names, read_series
 from vllm_patchset.series.patchfile.reader import parse_patches

@@ -52,7 +52,7 @@ def test_every_setting_of_the_checks_is_known(bench):
 
 
 def test_the_files_of_an_earlier_init_open(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "release/data/init-0.2.0.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parents[2] / "release/data/init-0.2.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     pin = Project(tmp_path).pin()
     assert pin.version == "0.11.0"

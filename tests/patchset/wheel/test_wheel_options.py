@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
+from buildable import BUILDABLE, member
 from fake_vllm import MODEL, sdist, source_files, wheel
-from test_from_source import BUILDABLE, member
 from vllm_patchset.index.client import Index
 from vllm_patchset.series.project import Project
 from vllm_patchset.series.replay import replay
