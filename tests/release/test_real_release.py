@@ -137,6 +137,7 @@ def check_release(project, pin, command, folder):
 
 def test_from_a_wheel_the_bundled_series_is_released_in_an_empty_folder(project, clone, folder, tmp_path):
     command = install(project, build_tool_wheel(clone), tmp_path / "töol venv")
+    assert not list(tmp_path.glob("töol venv/lib/*/site-packages/matplotlib"))
     shutil.rmtree(clone)
     report = check_release(project, project.pin("0.11.0"), command, folder)
     assert report["model_tests"]["proven"] == read_names(project.pin("0.11.0").folder)

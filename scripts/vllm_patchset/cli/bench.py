@@ -161,8 +161,9 @@ def _save(result: "Serving", text: str, as_json: bool, out: Path) -> None:
 
     print(report.as_json(result) if as_json else text, flush=True)
     write_whole(out / "serve.json", f"{report.as_json(result)}\n".encode())
-    if not importlib.util.find_spec("matplotlib"):  # As when the tool runs from a clone, without a network.
-        note(f"Wrote {out / 'serve.json'}. A plot needs matplotlib.")
+    if not importlib.util.find_spec("matplotlib"):
+        (out / "serve.png").unlink(missing_ok=True)  # It would pass for this run's.
+        note(f"Wrote {out / 'serve.json'}. For a plot too, install the tool with its extra, vllm-patchset[plot].")
         return
     from vllm_patchset.bench.plot import plot
 

@@ -3,6 +3,7 @@ import math
 import random
 import re
 import signal
+import sys
 
 import pytest
 
@@ -77,7 +78,12 @@ def test_serve_gives_a_table_json_and_a_plot(locked, serve, monkeypatch):
         (2.5, 2.5),
     )
     assert (locked.root / ".work/bench/serve.png").read_bytes().startswith(b"\x89PNG")
-    assert locked.run(*serve, "--against=stock").out.endswith("Result: no measurable difference.\n")
+
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    result = locked.run(*serve, "--against=stock")
+    assert result.out.endswith("Result: no measurable difference.\n")
+    assert "vllm-patchset[plot]" in result.err
+    assert not (locked.root / ".work/bench/serve.png").exists()
 
 
 def test_a_failed_request_is_reported_and_in_no_figure(locked, serve, monkeypatch):
