@@ -3,6 +3,7 @@
 import re
 
 from real_tool import tool
+from vllm_patchset.surveys.census_record import load_record
 
 TEST = """
 import pytest
@@ -22,8 +23,8 @@ SOME = [("paligemma", "image"), ("qwen2-vl", "video"), ("qwen3-vl-moe", "image")
 
 
 def test_each_family_takes_its_media(project, series_copy, request):
-    page = (project.root / "docs/census.md").read_text()
-    every = re.findall(r"(?m)^\| ([\w.-]+) \| \w+ \| (image|video|audio) ", page)
+    names = "\n".join(load_record(project.pin("tracking").folder))
+    every = re.findall(r"(?m)^(.+)-1-(image|video|audio)$", names)
     cases = every if request.config.getoption("--census") else SOME
     assert set(SOME) < set(every)
     (series_copy / "test_families.py").write_text(TEST.format(cases=cases))

@@ -9,7 +9,7 @@ from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.project import Project
 from vllm_patchset.surveys.census import take_census
 from vllm_patchset.surveys.census_record import load_record, record_of
-from vllm_patchset.surveys.census_report import census_markdown, family_rows, markdown_row
+from vllm_patchset.surveys.census_report import blocks, census_markdown, family_rows, markdown_row
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_some_families(series_copy, published):
     (page, record), census = published, census_of(series_copy, "smolvlm", "Qwen2AudioForConditionalGeneration")
     assert len(record_of(census.stock)) == 4
     assert record_of(census.stock).items() <= record.items()
-    assert page is None or [row for row in family_rows(census) if markdown_row(row) not in page] == []
+    assert page is None or [row for row in family_rows(census) if (markdown_row(row) in page) != blocks(row)] == []
     assert {site["excused"] for each in census.as_json()["scenarios"] for site in each["stock"]["sites"]} == {True}
 
 

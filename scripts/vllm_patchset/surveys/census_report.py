@@ -1,6 +1,5 @@
 """A census as text for the terminal, and as the tables of docs/census.md."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +10,6 @@ from vllm_patchset.surveys.examination_report import finding_lines
 from vllm_patchset.system.tables import table
 
 _HEADER = ("family", "architecture", "request", "stock", "patched")
-_LONGEST_CAUSE = 110
 
 
 def _syncs(row: CensusRow | None, kinds: Iterable[str]) -> str:
@@ -94,30 +92,32 @@ def markdown_row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
-def _markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([markdown_row(header), "|" + "---|" * len(header), *map(markdown_row, rows)])
 
 
-def _first_words(cause: str) -> str:
-    """As a code span. Folders and a request's data are left out, since they change from run to run."""
-    words = re.sub(r"(?<= )/\S*/", "", cause.partition(" on data=")[0]).replace("`", "'")
-    return f"`{words[:_LONGEST_CAUSE].rstrip()}{'...' if len(words) > _LONGEST_CAUSE else ''}`"
+def blocks(row: Sequence[str]) -> bool:
+    """Whether a row of `family_rows` has a sync or a failure, on either build."""
+    return any(count != "0" for cell in row[-2:] for count in cell.split(" / "))
 
 
 def census_markdown(census: BothBuilds) -> str:
+    rows = family_rows(census)
+    with_syncs = {row[0] for row in rows if blocks(row)}
     places = (
         (what, str(len(found)), ", ".join(f"`{place.rpartition('/')[2]}`" for place in found))
         for what, found in agreement(census).items()
     )
-    causes = ((names, _first_words(cause)) for cause, names in _not_run(census).items())
     sections = (
         _headline(census),
-        _markdown_table(_HEADER, family_rows(census)),
+        markdown_table(_HEADER, filter(blocks, rows)),
+        "No other request blocks on either build. The families without any sync are: "
+        + f"{', '.join(dict.fromkeys(row[0] for row in rows if row[0] not in with_syncs))}.",
         "### Stand-ins in some families",
         "\n".join(f"- {line}." for line in _stand_ins(census)),
         "### Upstream's excuses",
-        _markdown_table(("on stock", "number", "where"), places),
+        markdown_table(("on stock", "number", "where"), places),
         "### What did not run on stock",
-        _markdown_table(("family or request", "cause"), causes),
+        f"{', '.join(sorted(failures(census.stock), key=str.lower))}.",
     )
     return "\n\n".join(sections) + "\n"
