@@ -14,7 +14,7 @@ repos:
         types: [python]
       - id: mypy
         name: mypy
-        entry: .venv/bin/mypy scripts/vllm_patchset
+        entry: .venv/bin/mypy scripts/vllm_patchset scripts/upkeep
         language: system
         files: ^scripts/.*\.py$
         pass_filenames: false

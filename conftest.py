@@ -7,3 +7,4 @@ def pytest_addoption(parser):
     parser.addoption("--other-releases", action="store_true", help="also release on three other vLLMs (27 GB)")
     parser.addoption("--census", action="store_true", help="also take the whole census (minutes)")
     parser.addoption("--whole-old-repository", action="store_true", help="release all of an earlier init's (minutes)")
+    parser.addoption("--release", metavar="PIN", help="only release this pin, with all the time for upstream's tests")

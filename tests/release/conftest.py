@@ -28,6 +28,9 @@ def series_copy(tmp_path):
     return tmp_path
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if version := config.getoption("--release"):
+        marks = {item: item.get_closest_marker("releases") for item in items}
+        items[:] = [item for item, mark in marks.items() if mark and PROJECT.pin(*mark.args).version == version]
     # The releases take longer than all else together, so they go to the first worker at once.
     items.sort(key=lambda item: item.path.name != "test_real_release.py")

@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from real_tool import commit_all, run, tool
+from upkeep.tables import published_syncs
 from vllm_patchset.checks.footprint import footprint
 from vllm_patchset.index.client import Index
 from vllm_patchset.index.uv_tool import run_uv
@@ -38,14 +39,15 @@ def test_greeting(device):
 
 
 @pytest.fixture
-def clone(project, tmp_path):
+def clone(project, tmp_path, pytestconfig):
     """A repository with the files of this one, committed or not."""
     listing = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", folder=project.root).out
     for name in filter(lambda name: (project.root / name).is_file(), listing.split("\0")):
         (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(project.root / name, tmp_path / "clone" / name)
-    for pin in (tmp_path / "clone/patches").glob("*/pin.toml"):  # Upstream's named tests, and only the very nearest.
-        pin.write_text(pin.read_text().replace("[checks]", "[checks]\nupstream_seconds = 10"))
+    if not pytestconfig.getoption("--release"):  # Upstream's named tests, and only the very nearest.
+        for pin in (tmp_path / "clone/patches").glob("*/pin.toml"):
+            pin.write_text(pin.read_text().replace("[checks]", "[checks]\nupstream_seconds = 10"))
     run("git", "init", folder=tmp_path / "clone")
     commit_all(tmp_path / "clone", "All")
     return tmp_path / "clone"
@@ -75,18 +77,10 @@ def table_rows(markdown):
 
 
 def check_docs(project, pin, summary):
-    measured = re.findall(r"^(\S+) +(\d+) +(\d+)$", summary, re.MULTILINE)
-    sections = re.split(r"^## ", (project.root / "docs/patches.md").read_text(), flags=re.MULTILINE)
-    section = next((section for section in sections if section.startswith(f"vLLM {pin.version}\n")), None)
-    if section is None and pin.version == project.roles()["tracking"] != project.roles()["default"]:
+    published = published_syncs(project).get(pin.version)
+    if published is None and pin.version == project.roles()["tracking"] != project.roles()["default"]:
         return  # A pin that the nightly has just made has no section yet.
-    readme = (project.root / "README.md").read_text()
-    headlines = re.findall(rf"(?m)^\| {re.escape(pin.version)} \| `(\S+)` \| (\d+) \| (\d+) \|$", readme)
-    assert set(headlines) <= set(measured)
-    assert headlines or pin.version not in ("0.11.0", project.roles()["default"])
-    assert table_rows(section) == measured
-    assert set(re.findall(r"`(\S+)`: (\d+) to (\d+)", section)) <= set(measured)
-    assert [name for name in read_names(pin.folder) if f"| `{name.removesuffix('.patch')}` |" not in section] == []
+    assert table_rows(published) == re.findall(r"^(\S+) +(\d+) +(\d+)$", summary, re.MULTILINE), "Run scripts/tables."
 
 
 def check_reach(pin, reach):
@@ -135,6 +129,7 @@ def check_release(project, pin, command, folder):
     return report
 
 
+@pytest.mark.releases("0.11.0")
 def test_from_a_wheel_the_bundled_series_is_released_in_an_empty_folder(project, clone, folder, tmp_path):
     command = install(project, build_tool_wheel(clone), tmp_path / "töol venv")
     assert not list(tmp_path.glob("töol venv/lib/*/site-packages/matplotlib"))
@@ -143,6 +138,7 @@ def test_from_a_wheel_the_bundled_series_is_released_in_an_empty_folder(project,
     assert report["model_tests"]["proven"] == read_names(project.pin("0.11.0").folder)
 
 
+@pytest.mark.releases("tracking")
 def test_from_a_git_url_init_starts_a_series_that_takes_a_new_patch(project, clone, folder, tmp_path):
     command = install(project, f"vllm-patchset @ git+{clone.as_uri()}", tmp_path / "töol venv")
     run(command, "init", folder=folder)

@@ -11,12 +11,14 @@ ROOT = Project.bundled().root
 PAGE = (ROOT / "docs/architecture.md").read_text()
 
 
-def test_every_package_and_each_module_of_modelcheck_is_named():
-    packages = {
-        path.parent.name for glob in ("*", "*/*", "*/*/patchfile") for path in ROOT.glob(f"scripts/{glob}/__init__.py")
-    }
-    modules = {path.stem for path in ROOT.glob("scripts/modelcheck/[a-z]*.py")}
-    assert (packages | modules) - set(re.findall(r"`(\w+)/?`", PAGE)) == set()
+def test_every_package_is_named():
+    packages = {path.parent.name for glob in ("*", "*/*") for path in ROOT.glob(f"scripts/{glob}/__init__.py")}
+    assert packages - set(re.findall(r"`(\w+)/?`", PAGE)) == set()
+
+
+def test_the_tests_mirror_the_tools_packages():
+    packages = {path.parent.name for path in ROOT.glob("scripts/vllm_patchset/*/__init__.py")}
+    assert {path.parent.name for path in ROOT.glob("tests/patchset/*/test_*.py")} == {*packages, "repository", "fakes"}
 
 
 def test_the_page_has_the_layers_that_are_checked():

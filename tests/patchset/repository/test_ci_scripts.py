@@ -218,3 +218,22 @@ def test_the_workflows_get_every_pin(tmp_path):
         (tmp_path / "patches" / version).mkdir()
         (tmp_path / "patches" / version / "pin.toml").touch()
     assert json.loads(list_pins().stdout) == ["0.9.2", "0.11.0", "0.36.0.post1"]
+
+
+@pytest.mark.parametrize(
+    ("from_init", "commands"),
+    [
+        (False, [f".ci/run --part {part}" for part in ("lint", "tool", "real", "0.9.2", "0.11.0")]),
+        (True, [".ci/run", "scripts/apply-and-build --pin 0.9.2", "scripts/apply-and-build --pin 0.11.0"]),
+    ],
+)
+def test_a_pull_requests_parts_release_each_pin_once(tmp_path, from_init, commands):
+    names = ["patches/0.11.0/pin.toml", "patches/0.9.2/pin.toml", ".ci/run", "scripts/apply-and-build"]
+    for path in (tmp_path / name for name in [*names, *(["scripts/tool.txt"] if from_init else [])]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text('#!/bin/sh\necho "$0" "$@"; exit 7\n')
+        path.chmod(0o755)
+    parts = json.loads(subprocess.check_output([ROOT / "ci/list-parts"], cwd=tmp_path))
+    for part, command in zip(parts, commands, strict=True):
+        done = subprocess.run([ROOT / "ci/run-part", part], cwd=tmp_path, capture_output=True, text=True)
+        assert (done.stdout.strip().removeprefix(f"{tmp_path}/"), done.returncode) == (command, 7)
