@@ -104,6 +104,33 @@ def test_a_checkout_in_mid_rebase_is_refused(applied):
     assert "rebase in progress" in applied.run("export", code=2).err
 
 
+def test_without_a_checkout_the_series_is_not_emptied(patched):
+    before = patched.snapshot()
+    assert "no checkout at" in patched.run("export", code=2).err
+    assert patched.snapshot() == before
+
+
+def test_a_history_that_no_series_can_hold_is_refused(applied):
+    before = applied.snapshot()
+    applied.git("branch", "start")
+    applied.git("switch", "--create", "side", "upstream")
+    applied.commit("Aside", {"vllm/side.py": b"S = 1\n"})
+    applied.git("switch", "main")
+    applied.git("merge", "--message", "Join", "side")
+    assert "(Join) is a merge" in applied.run("export", code=2).err
+
+    applied.git("reset", "--hard", "start")
+    applied.git("clone", ".", "vllm/kernels")
+    applied.commit("Add kernels", {})
+    assert "vllm/kernels is a submodule" in applied.run("export", code=2).err
+
+    shutil.rmtree(applied.checkout / "vllm/kernels")
+    applied.git("reset", "--hard", "upstream")
+    applied.git("commit", "--amend", "--message", "Another upstream")
+    assert "does not stand on the `upstream` tag" in applied.run("export", code=2).err
+    assert applied.snapshot() == before
+
+
 def test_a_series_that_moved_on_is_not_overwritten(applied):
     applied.add("colleague.patch", diff("vllm/theirs.py", None, b"Z = 1\n"))
     assert "has changed since" in applied.run("export", code=2).err

@@ -6,7 +6,8 @@ from fake_vllm import MODEL, source_files
 from histories import commit, nightly
 from vllm_patchset.importing.commits import Origin
 from vllm_patchset.series.folder import read_series
-from vllm_patchset.system.errors import BadInput
+from vllm_patchset.system.errors import BadInput, MachineError
+from vllm_patchset.system.git import Repository
 from vllm_patchset.upstream.remote import parse_git_target
 from workbench import FASTER, diff, git
 
@@ -112,6 +113,8 @@ def test_what_names_no_change_is_refused_with_the_cause(upstream, tmp_path):
     git(tmp_path, "clone", "--depth=1", f"file://{upstream}", "shallow")
     git(tmp_path, "clone", "--mirror", upstream, "stale")
     git(tmp_path / "stale", "update-ref", "refs/heads/main", "fix~1")
+    crossed = git(tmp_path / "stale", "commit-tree", "-p", "fix^{}", "-p", "topic", "-m", "Merge", "topic^{tree}")
+    crossed = git(tmp_path / "stale", "commit-tree", "-p", crossed, "-m", "Go on", "main^{tree}")
     for text, cause in {
         f"{upstream}@absent": "has no commit, branch or tag absent",
         f"{upstream}@main..fix": "holds no commit",
@@ -120,11 +123,32 @@ def test_what_names_no_change_is_refused_with_the_cause(upstream, tmp_path):
         f"{upstream}/vllm@main": "not the top of a git repository",
         f"{tmp_path}/shallow@HEAD": "--unshallow",
         f"{tmp_path}/stale@pull/2/head": "up to date",
+        f"{tmp_path}/stale@pull/2/head..{crossed}": "merges from several lines of work",
+        f"{URL}@main~99": "has no commit main~99",
         f"{URL}@1234567": "all 40 digits",
     }.items():
         with pytest.raises(BadInput, match=cause) as raised:
             origin(text, tmp_path).changes()
         assert "secret" not in str(raised.value)
+
+
+def test_a_server_that_fails_is_not_taken_for_a_wrong_name(index, tmp_path):
+    index.faults["/simple/vllm.git/info/refs?service=git-upload-pack"] = [503]
+    with pytest.raises(MachineError, match=r"Cannot fetch .*\n.*503") as raised:
+        origin(f"{index.url.replace('//', '//user:secret@')}/vllm.git@main", tmp_path).changes()
+    assert "secret" not in str(raised.value)
+
+
+def test_a_commit_that_writes_into_a_git_folder_is_refused(bench, tmp_path):
+    git(tmp_path, "init", folder := tmp_path / "theirs")
+    commit(folder, "Start", {"vllm/config": b"[core]\n"})
+    tree = git(folder, "rev-parse", "HEAD:vllm")
+    for name in (".git", "vllm"):  # `git add` would not take that path.
+        tree = Repository(folder).run("mktree", stdin=f"040000 tree {tree}\t{name}\n".encode()).decode().strip()
+    tip, before = git(folder, "commit-tree", "-p", "HEAD", "-m", "Configure", tree), bench.snapshot()
+    error = bench.run("import", f"{folder}@{tip}", code=2).err
+    assert "(Configure): the path 'vllm/.git/config' is outside the tree or inside .git" in error
+    assert bench.snapshot() == before
 
 
 def test_commits_are_merged_onto_the_series_and_keep_their_authors(bench, upstream):

@@ -12,7 +12,9 @@ def test_a_bare_diff_gets_a_header_that_lint_only_warns_about(bench, tmp_path):
     bench.run("import", tmp_path / "My fix (2).diff")
     assert (bench.folder / "series").read_text() == "My-fix-2.patch\n"
     assert "\nUpstream-Status: Pending\nProof: none (" in (bench.folder / "My-fix-2.patch").read_text()
-    assert bench.run("lint").out.startswith("warning: ")
+    warnings = bench.run("lint").out
+    assert warnings.startswith("warning: ")
+    assert "My-fix-2.patch has `Proof: none`" in warnings
     bench.run("apply")
     bench.run("export", "--check")
 
@@ -46,6 +48,13 @@ def test_all_or_none(bench, tmp_path):
     before = bench.snapshot()
     assert "bad.diff:3" in bench.run("import", tmp_path / "good.diff", tmp_path / "bad.diff", code=1).err
     assert "No such file" in bench.run("import", tmp_path / "good.diff", tmp_path / "absent.diff", code=2).err
+    assert bench.snapshot() == before
+
+
+def test_a_diff_that_puts_back_the_line_that_it_removes_is_refused(bench, tmp_path):
+    (tmp_path / "same.diff").write_bytes(FASTER_DIFF.replace(b"radius**2", b"radius * radius"))
+    before = bench.snapshot()
+    assert "same.diff:1: this patch changes nothing" in bench.run("import", tmp_path / "same.diff", code=2).err
     assert bench.snapshot() == before
 
 

@@ -17,7 +17,7 @@ OLD = b"A = 1\n"
 FILES = {
     **dict.fromkeys(["setup.py", "tests/test_m.py", "benchmarks/twin.py", "docs/vllm/page.md"], OLD),
     **dict.fromkeys(["vllm/m.py", "vllm/v1/core.py", "vllm/v1/utils.py", "vllm/benchmarks/twin.py"], OLD),
-    **dict.fromkeys(["vllm/utils.py", "benchmarks/run.py"], b"B = 1\n"),
+    **dict.fromkeys(["vllm/utils.py", "benchmarks/run.py", "vllm/lora/ops.py", "vllm/v1/ops.py"], b"B = 1\n"),
     "vllm/benchmarks/run.py": OLD,
     "vllm/latin.py": b"# coding: latin-1\n",
     "docs/latin.txt": b"caf\xe9\n",
@@ -126,6 +126,7 @@ def test_a_new_file_outside_the_package_is_named(tree, text, directory):
     [
         (edit("absent.py"), None, CheckFailed, "does not exist(.|\n)*--directory"),
         (edit("vllm.orig/utils.py", "vllm/utils.py"), None, CheckFailed, "matches nowhere in vllm/utils.py"),
+        (edit("ops.py"), None, BadInput, "does not apply to any of vllm/lora/ops.py, vllm/v1/ops.py.*--directory"),
         (edit("vllm/run.py"), None, CheckFailed, "vllm/run.py does not exist"),
         (edit("vllm/m.py", "vllm/other.py"), None, BadInput, "cannot tell which file"),
         (add("b/vllm/m.py", "a/vllm/m.py"), None, CheckFailed, "vllm/m.py"),

@@ -237,6 +237,24 @@ def test_abort_keeps_work_and_a_lost_file_is_noticed(bench):
     assert model(bench) == FASTER
 
 
+def test_a_waiting_import_that_cannot_be_read_keeps_its_work_until_forced(bench):
+    bench.add("ours.patch", diff("vllm/model.py", MODEL, CLASHING))
+    checkout = bench.run("import", saved(bench, "pr.diff", FASTER_DIFF), code=1).path
+    resolve(checkout, FASTER)
+    state, before = checkout / ".git/patchset-import.json", bench.snapshot()
+    text = state.read_text()
+    for unreadable, cause in {
+        text.replace('"format": 1', '"format": 2'): "written by a newer vllm-patchset",
+        text[:-20]: "then run `vllm-patchset import --abort --force`",
+    }.items():
+        state.write_text(unreadable)
+        for flag in ("--continue", "--abort"):
+            assert cause in bench.run("import", flag, code=2).err
+    assert ((checkout / "vllm/model.py").read_bytes(), bench.snapshot()) == (FASTER, before)
+    bench.run("import", "--abort", "--force")
+    assert not checkout.exists()
+
+
 def tuned(limit, source=FASTER):
     return diff("vllm/model.py", MODEL, source.replace(b"LIMIT = 1", b"LIMIT = %d" % limit))
 

@@ -76,6 +76,12 @@ def test_an_import_by_the_old_name_is_a_conflict(pick, line):
     assert "which is now vllm/new/" in picked.conflicts[0]
 
 
+def test_a_module_that_is_gone_from_a_package_that_stays_is_a_conflict(pick):
+    picked = pick(package("vllm/old"), {"vllm/user.py": "from vllm.old import c\n"}, package("vllm/old", "ab"))
+    (conflict,) = picked.conflicts
+    assert conflict.startswith("vllm/user.py: it imports vllm/old/c.py")
+
+
 def test_a_file_that_moved_away_from_what_the_patch_adds_is_a_conflict(pick):
     patch = FAST | {"vllm/old/c.py": "from .fast import FAST\n" + module("c")}
     picked = pick(package("vllm/old"), patch, package("vllm/old", "ab") | package("vllm/new", "c"))

@@ -107,6 +107,13 @@ def test_a_change_that_only_a_copy_has_is_not_upstreams(changed):
         assert merged.objections or merged.data.decode() != upstream
 
 
+def test_the_same_change_under_another_condition_is_not_dropped_as_upstreams():
+    assert why(function((SDPA, BODY)), function((SDPA, FIXED)), function((FLASH, FIXED))) == (
+        "the merge would lose `sizes = host_sizes(x)` under `if kind == 'sdpa':`: "
+        "it is not sure that upstream has it at that very place"
+    )
+
+
 def test_a_dropped_hunk_is_named():
     base, patched = function((SDPA, BODY), (FLASH, BODY)), function((SDPA, FIXED), (FLASH, LONGER))
     merged = merge(base, patched, function((SDPA, FIXED), (FLASH, BODY)))

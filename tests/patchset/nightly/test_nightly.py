@@ -161,6 +161,20 @@ def test_uncommitted_patches_are_refused(bench, index):
     assert "Commit or stash" in bench.run("nightly", code=2).err
 
 
+def test_a_night_that_could_not_end_in_its_commit_does_not_start(bench, index):
+    index.release("2.0")
+    assert "not in a git repository with a commit" in bench.run("nightly", code=2).err
+    git(bench.root, "init", "--initial-branch=main")
+    assert "not in a git repository with a commit" in bench.run("nightly", code=2).err
+    bench.run("pin", "2.0")
+    (bench.root / "patches/pins.toml").write_text('tracking = "1.0"\n')
+    commit_all(bench)
+    assert "2.0 exists already. Make it `tracking`" in bench.run("nightly", code=2).err
+    git(bench.root, "switch", "--create", "nightly/rebase")
+    assert "replaces the branch nightly/rebase" in bench.run("nightly", code=2).err
+    assert not (bench.root / ".work/nightly").exists()
+
+
 def test_early_warning_only_rebases(proven, tmp_path):
     (tmp_path / "main/vllm").mkdir(parents=True)
     (tmp_path / "main/vllm/model.py").write_bytes(MODEL.replace(b"x.tolist()", b"len(x)", 1))

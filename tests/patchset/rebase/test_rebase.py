@@ -57,6 +57,12 @@ def test_latest_passes_over_what_cannot_be_pinned(old, index):
     assert rebase(old, "--onto", "latest")[0]["onto"] == "2.0"
 
 
+def test_latest_needs_a_release_that_can_be_pinned(old, index):
+    index.file("index.html").unlink()
+    index.release("2.0", with_sdist=False)
+    assert "lists no release of vLLM with an sdist" in old.run("rebase", "--onto", "latest", code=3).err
+
+
 def test_reformatted(old, index):
     spaced = MODEL.replace(b"radius * radius", b"(radius *\n               radius)")
     index.release("2.0", {"vllm/model.py": spaced})

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -31,8 +32,8 @@ def new(old):
     return Workbench(old.root, "2.0")
 
 
-def resolve(bench):
-    (bench.checkout / "vllm/model.py").write_bytes(FASTER)
+def resolve(bench, model=FASTER):
+    (bench.checkout / "vllm/model.py").write_bytes(model)
     bench.git("add", "--all")
 
 
@@ -73,6 +74,60 @@ def test_an_edit_to_what_is_carried_already_stops_the_rebase(old, new, file, bef
     edit(old.folder / file, after, before)
     old.run("rebase", "--continue")
     assert series(new) == ["first", "faster", "last"]
+
+
+def test_a_series_that_no_longer_applies_is_mended_before_the_rebase_goes_on(old, new):
+    old.add("broken.patch", diff("vllm/last.py", b"LAST = 2\n", b"LAST = 3\n"))
+    resolve(new)
+    error = old.run("rebase", "--continue", code=1).err
+    assert "broken.patch" in error
+    assert f"Mend the series in {old.folder}" in error
+    edit(old.folder / "broken.patch", b"LAST = 2", b"LAST = 1")
+    old.run("rebase", "--continue")
+    assert series(new) == ["first", "faster", "last", "broken"]
+
+
+def test_a_resolution_that_cannot_be_taken_is_refused_until_it_is_mended(old, new):
+    def refusal(flag="--continue"):
+        before = new.git("rev-parse", "HEAD"), new.git("write-tree")
+        error = old.run("rebase", flag, code=2).err
+        assert (new.git("rev-parse", "HEAD"), new.git("write-tree")) == before
+        assert not new.folder.exists()
+        return error
+
+    carried = new.git("rev-parse", "HEAD")
+    resolve(new, FASTER + b"def (\n")
+    assert "vllm/model.py does not parse" in refusal()
+    resolve(new)
+    new.git("cherry-pick", "--continue")
+    new.commit("Note", {"vllm/note.py": b"# Why.\n"})
+    assert "is the patch that --skip would drop, and there are other commits" in refusal("--skip")
+    resolve(new, FASTER + b"MORE = 1\n")
+    assert "staged changes on top of your commits" in refusal()
+    new.git("branch", "mine")
+
+    new.git("reset", "--hard", carried)
+    new.commit("Prepare", {"vllm/note.py": b"# Why.\n"})
+    new.git("cherry-pick", "mine~")
+    resolve(new, CLASHING)
+    assert "undo its last commit" in refusal()
+    new.git("reset", "--hard", "upstream")
+    assert f"has left the rebased patches. Return to commit {carried[:9]}" in refusal()
+    new.git("reset", "--hard", "mine")
+    old.run("rebase", "--continue")
+    assert series(new) == ["first", "faster", "note", "last"]
+
+
+def test_a_damaged_record_and_a_lost_checkout_each_name_the_way_out(old, new):
+    state = old.root / ".work/rebase.json"
+    text = state.read_text()
+    state.write_text(text[:-20])
+    assert "rebase.json is damaged" in old.run("rebase", "--continue", code=2).err
+    state.write_text(text)
+    shutil.rmtree(new.checkout)
+    assert "is gone. Use `rebase --abort`" in old.run("rebase", "--continue", code=2).err
+    old.run("rebase", "--abort")
+    assert not state.exists()
 
 
 def test_unexported_commits_stop_the_start_and_the_end(old):

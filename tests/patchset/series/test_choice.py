@@ -74,7 +74,7 @@ def test_a_prerequisite_that_is_not_declared_is_found(bench):
 def test_a_patch_that_is_in_the_way_is_named(bench):
     bench.add("faster.patch", FASTER_DIFF)
     bench.add("rival.patch", diff("vllm/model.py", MODEL, MODEL.replace(b"radius * radius", b"pow(radius, 2)")))
-    assert "faster.patch is in the way of rival.patch" in bench.run("build", code=1).err
+    assert "Nothing was changed. faster.patch is in the way of rival.patch" in bench.run("build", code=1).err
 
 
 def test_init_takes_one_pin_and_a_choice_and_update_keeps_to_it(three, index, tmp_path, monkeypatch):

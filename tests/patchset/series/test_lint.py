@@ -18,12 +18,18 @@ def test_every_problem_is_reported_at_once(sound):
     def new(name, text=b"X = 1\n"):
         return diff(f"vllm/{name}.py", None, text)
 
+    def mail(body):
+        return f"From {'1' * 40} Mon Sep 17 00:00:00 2001\n{PROVEN}".encode() + body
+
     sound.add("copy.patch", FASTER_DIFF, PROVEN)
     sound.add("mute.patch", new("a"), PROVEN.replace("It stalls, and this is safe.", ""))
     sound.add("status.patch", new("b"), PROVEN.replace("Pending", "Submitted"))
     sound.add("unproven.patch", new("c"), HEADER.replace("Proof: none (a fixture)\n", ""))
     sound.add("no-test.patch", new("d"), PROVEN.replace("test_it", "test_other"))
     sound.add("no-file.patch", new("e"), PROVEN.replace("test_mine", "test_theirs"))
+    sound.add("bad-test.patch", new("h"), PROVEN.replace("test_mine", "test_broken"))
+    (sound.root / "tests/test_broken.py").write_text("def (\n")
+    sound.add("two.patch", mail(new("i")) + mail(new("j")), header="")
     sound.add("syntax.patch", new("f", b"def (\n"), PROVEN)
     sound.add("cut.patch", FASTER_DIFF[:-40], PROVEN)
     (sound.folder / "stray.patch").write_bytes(new("g"))
@@ -39,6 +45,8 @@ def test_every_problem_is_reported_at_once(sound):
         ("unproven.patch", "needs `Proof:`"),
         ("no-test.patch", "names no test"),
         ("no-file.patch", "names no test"),
+        ("bad-test.patch", "the proof's file does not parse"),
+        ("two.patch", "a mailbox of 2 patches"),
         ("syntax.patch", "vllm/f.py does not parse"),
         ("cut.patch", "cut off"),
         ("stray.patch", "not in `series`"),
@@ -47,6 +55,16 @@ def test_every_problem_is_reported_at_once(sound):
     ]
     assert [pair for pair in expected if not any(all(part in line for part in pair) for line in lines)] == []
     assert len(lines) == len(expected)
+
+
+def test_budgets_that_leave_a_limit_in_doubt_are_errors(bench):
+    site = '[[site]]\nfile = "vllm/model.py"\nfunction = "area"\nreason = "It must."\nmax = { video = 1 }\n'
+    for text, cause in {
+        f"scenarios = []\n{site}{site}": "number 2: area is listed twice for video",
+        site: "has no list of `scenarios`",
+    }.items():
+        (bench.folder / "budgets.toml").write_text(text)
+        assert cause in bench.run("lint", code=1).out
 
 
 def edit(path, old, new):

@@ -140,6 +140,19 @@ def test_a_file_in_the_series_keeps_a_quotation_that_import_would_ask_about():
     assert ([each.path for each in patch.diffs], bool(patch.doubts)) == (["vllm/real.py"], True)
 
 
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (REAL + UNREAD["only-in"], "this change has no data in the diff"),
+        (mail(b"Try:\n\n" + OTHER + b"\nSee?\n", b"\n" + REAL), "is only quoted by the mail's message"),
+    ],
+    ids=["a-file-without-data", "words-between-diffs"],
+)
+def test_a_file_in_the_series_is_refused_too_if_a_change_would_be_lost_or_gained(data, cause):
+    with pytest.raises(BadInput, match=cause):
+        parse_patches(data, Path("old.patch"))
+
+
 def test_what_only_compares_versions_is_passed_over():
     cover = mail(b"Interdiff against v1:\n" + OTHER, SIGNATURE, b"[PATCH v2 0/1] About")
     inside = mail(below=b"---\nInterdiff against v1:\n" + UNREAD["indented"] + b"\n" + STAT[4:] + REAL)
@@ -239,7 +252,7 @@ def test_an_encoded_mail_reads_as_the_plain_one(data):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (ENCODED["base64"][:-5], "cut off"),
+        (ENCODED["base64"][:-5], "the encoding of this mail is cut off"),
         (encoded(b"base64", base64.encodebytes, STAT + REAL + b"+B = 1\n"), r"line \d+ of the decoded mail"),
         (ENCODED["attached-diff"].rpartition(b"\n--")[0], "cut off"),
         (with_attachment("Here.", b"\x1f\x8b\x08\0"), "fix.patch is not plain text"),

@@ -9,9 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fake_vllm import MODEL, source_files
+from vllm_patchset.series.patchfile.apply import apply_patch
 from vllm_patchset.series.patchfile.reader import parse_patches
-from vllm_patchset.system.errors import BadInput
-from workbench import FASTER, FASTER_DIFF, HEADER, diff
+from vllm_patchset.system.errors import BadInput, CheckFailed
+from vllm_patchset.system.git import Repository
+from vllm_patchset.system.tree import Commit, File, Tree, write_commits
+from workbench import FASTER, FASTER_DIFF, HEADER, diff, git
 
 # Two hunks. The second ends in blank context lines, and holds text that is not ASCII.
 EDITED = MODEL.replace(b"import math\n", b"import math\nimport os\n").replace(b"math.pi", "math.π".encode())
@@ -109,6 +112,49 @@ def test_refused_with_the_cause(bench, offer, data, code, cause):
     assert re.search(cause, error)
     assert "theirs." in error
     assert not bench.checkout.exists()
+
+
+NAMES = b"--- a/x.py\n+++ b/x.py\n"
+EDIT = b"@@ -1 +1 @@\n-A = 1\n+A = 2\n"
+UNREADABLE = {
+    "only-context": (NAMES + b"@@ -1 +1 @@\n A = 1\n", "the hunk at x.diff:3 changes nothing"),
+    "context-beyond-the-count": (NAMES + EDIT + b" B = 1\n-C = 1\n", "has more lines than its header counts"),
+    "line-after-the-last": (
+        NAMES + b"@@ -0,0 +1,2 @@\n+A = 1\n\\ No newline at end of file\n+B = 1\n",
+        "a line follows `. No newline at end of file`",
+    ),
+    "no-file-on-either-side": (b"--- /dev/null\n+++ /dev/null\n" + EDIT, "cannot tell which file"),
+    "submodule": (b"diff --git a/x b/x\nnew file mode 160000\n" + diff("x", None, b"Subproject\n"), "mode 160000"),
+    "binary-with-short-ids": (
+        b"diff --git a/x b/x\nindex 1234567..89abcde 100644\nGIT binary patch\nliteral 1\nIc${Ml0001B0RR91\n\n",
+        "needs its full `index` line",
+    ),
+}
+
+
+@pytest.mark.parametrize(("data", "cause"), UNREADABLE.values(), ids=UNREADABLE)
+def test_a_diff_that_contradicts_itself_or_is_not_of_a_file_is_refused(data, cause):
+    with pytest.raises(BadInput, match=rf"^x\.diff:\d+: .*{cause}"):
+        parse_patches(data, Path("x.diff"))
+
+
+def test_a_diff_that_was_made_from_other_content_does_not_apply(tmp_path):
+    repository = Repository.create(tmp_path / "upstream", bare=True)
+    files = {"x.py": File(b"A = 1\nB = 1\n"), "x.bin": File(b"\0ours")}
+    tree = Tree(repository, write_commits(repository, "refs/heads/main", [Commit(b"", files)]))
+    git(tmp_path, "init")
+    (tmp_path / "x.bin").write_bytes(b"\0theirs")
+    git(tmp_path, "add", "x.bin")
+    (tmp_path / "x.bin").write_bytes(b"\0new")
+    for data, cause in {
+        git(tmp_path, "diff", "--binary").encode() + b"\n\n": "x.bin is not the binary file that it was made from",
+        NAMES + b"@@ -2 +2 @@\n-B = 1\n+B = 2\n" + EDIT: "overlaps or precedes the one before it",
+        NAMES + b"@@ -9,0 +10 @@\n+C = 1\n": "has no context to find its place in x.py by",
+        diff("x.py", b"A = 1\n", None): "x.py has more in it than the patch deletes",
+    }.items():
+        (patch,) = parse_patches(data, Path("x.diff"))
+        with pytest.raises(CheckFailed, match=cause):
+            apply_patch(patch, tree.copy())
 
 
 @pytest.mark.parametrize("line", [6, 14])

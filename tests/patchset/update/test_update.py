@@ -1,5 +1,7 @@
 """`update`, with a tiny project in the place of the one that comes with the tool."""
 
+import json
+import lzma
 import shutil
 import tomllib
 import zipfile
@@ -124,6 +126,59 @@ def test_the_teams_patch_that_no_longer_fits_is_named(tool, team):
     assert everything(team) == before
 
 
+def refusal(team, *options):
+    before = everything(team)
+    error = team.run("update", *options, code=1).err
+    assert everything(team) == before
+    return error
+
+
+def test_the_teams_patch_to_a_file_that_the_tool_no_longer_adds_is_named(tool, team):
+    team.add("mine.patch", diff("vllm/helper.py", b"X = 1\n", b"X = 2\n"))
+    (tool.folder / "helper.patch").unlink()
+    (tool.folder / "series").write_text("area.patch\n")
+    assert "mine.patch: it and a patch before it both change vllm/helper.py" in refusal(team)
+
+
+def test_the_teams_patch_that_the_tool_has_made_needless_is_named(tool, team):
+    team.add("mine.patch", diff("vllm/model.py", AREA, MENDED))
+    mend(tool)
+    assert "mine.patch: it and a patch before it both change all of it" in refusal(team)
+
+
+def test_rival_edits_to_a_message_are_not_merged(tool, team):
+    replace_in(team.folder / "area.patch", "It stalls", "It waits")
+    replace_in(tool.folder / "area.patch", "It stalls", "It blocks")
+    assert "both change its message. Pass `--replace area.patch`" in refusal(team)
+
+
+def test_edits_that_cannot_be_told_from_the_tools_lines_are_not_given_up(tool, team):
+    near = MODEL.replace(b"def area(", b"# Near.\ndef area(")
+    team.add("near.patch", diff("vllm/model.py", MODEL, near))
+    (team.folder / "series").write_text("near.patch\narea.patch\nhelper.patch\n")
+    mine = near.replace(b"radius * radius", b"radius**2").replace(b"import math", b"import math  # Mine.")
+    revise(team, "area.patch", diff("vllm/model.py", near, mine))
+    mend(tool)
+    assert "both change its lines. Pass `--replace area.patch`" in refusal(team)
+
+
+def test_what_is_new_in_the_tool_overwrites_nothing_of_the_same_name(tool, team, index):
+    tool.add("extra.patch", diff("vllm/extra.py", None, b"Z = 1\n"))
+    team.add("extra.patch", diff("vllm/mine.py", None, b"M = 1\n"))
+    assert "extra.patch: your edits and the tool's revision both change all of it" in refusal(team)
+    replace_in(team.folder / "series", "extra.patch\n", "")
+    assert "extra.patch: it is to be added, and an unlisted file of yours" in refusal(team, "--add", "extra")
+    index.release("2.0")
+    tool.run("pin", "2.0")
+    write(team, "patches/2.0/series", "mine.patch\n")
+    assert "patches/2.0/series: it is to be added, and a file of yours" in refusal(team, "--add", "2.0")
+
+
+def test_a_change_to_an_old_copy_of_the_harness_does_not_silently_cease_to_count(tool, team):
+    write(team, "tests/models/modelcheck/__init__.py", "MINE = 1\n")
+    assert "modelcheck/__init__.py: you have changed or added it" in refusal(team)
+
+
 def test_the_choice_stays_new_patches_are_offered_and_prerequisites_come(tool, team):
     (team.folder / "helper.patch").unlink()
     (team.folder / "series").write_text("# Ours.\narea.patch\n")
@@ -228,8 +283,19 @@ def test_an_empty_start_gets_no_patch_unasked(tool, tmp_path):
 
 def test_a_damaged_origin_and_the_tools_own_repository_are_refused(tool, team):
     assert "tool's own repository" in tool.run("update", code=2).err
-    (team.root / ORIGIN).write_bytes((team.root / ORIGIN).read_bytes()[:-20])
-    assert "is damaged" in team.run("update", code=2).err
+    whole = (team.root / ORIGIN).read_bytes()
+
+    def changed(**fields):
+        return lzma.compress(json.dumps(json.loads(lzma.decompress(whole)) | fields).encode())
+
+    for data, cause in {
+        whole[:-20]: "is damaged",
+        changed(snapshots=[]): "is damaged",
+        changed(snapshots=[{"ci/job": 1}]): "is damaged",
+        changed(format=2): "written by a newer vllm-patchset",
+    }.items():
+        (team.root / ORIGIN).write_bytes(data)
+        assert cause in team.run("update", code=2).err
 
 
 LISTS = st.lists(st.sampled_from("abcdef"), unique=True)
