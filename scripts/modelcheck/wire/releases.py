@@ -1,6 +1,7 @@
 """The releases of vLLM that an adapter or a test is for. They are read from its source, since it may not import."""
 
 import ast
+import functools
 import importlib.metadata
 import re
 import warnings
@@ -13,6 +14,7 @@ from packaging.version import Version
 from modelcheck.wire.definitions import BUNDLED, BadDefinition, files_in
 
 
+@functools.cache
 def installed_version() -> Version:
     return Version(importlib.metadata.version("vllm"))
 
