@@ -86,7 +86,7 @@ def test_what_may_have_lost_a_change_is_refused(bench):
         assert "may be cut off" in bench.run("import", saved(bench, "cut.mbox", cut), code=2).err
     assert "damaged" in bench.run("import", saved(bench, "cut.gz", gzip.compress(whole)[:-9]), code=2).err
     bomb = saved(bench, "large.gz", gzip.compress(bytes(50_000_001), 1))
-    assert "50 MB" in bench.run("import", bomb, code=2).err
+    assert "large.gz has more than the 50 MB" in bench.run("import", bomb, code=2).err
     assert not read_names(bench.folder)
     assert "vllm/a.png is left out: it is excluded" in bench.run("import", "--exclude", "*.png", file).err
 

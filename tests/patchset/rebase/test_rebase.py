@@ -110,7 +110,7 @@ def stopped(old, index):
 @pytest.mark.parametrize("commit_first", [False, True])
 def test_continue(old, stopped, commit_first):
     assert stopped.git("status", "--porcelain") == "UU vllm/model.py"
-    assert "in progress" in old.run("rebase", "--onto", "2.0", code=2).err
+    assert "A rebase is in progress" in old.run("rebase", "--onto", "2.0", "--force", code=2).err
     assert "still in conflict" in old.run("rebase", "--continue", code=2).err
     stopped.git("add", ".")
     assert "conflict markers" in old.run("rebase", "--continue", code=2).err
