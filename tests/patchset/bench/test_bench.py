@@ -111,6 +111,15 @@ def test_a_broken_server_gives_no_result(locked, serve, monkeypatch, fault, mess
     assert (result.out, [message for message in messages if message not in result.err]) == ("", [])
 
 
+def test_a_client_that_fails_or_a_process_that_stalls_gives_no_result(locked, serve, monkeypatch):
+    monkeypatch.setenv("FAULT_OF_CLIENT", "1")
+    assert re.search(r"(?s)serve` failed on the stock server.*no such data set", locked.run(*serve, code=1).err)
+    monkeypatch.setenv("STALLS", "1")
+    for words, what in ((serve, "The run of the stock server"), (("bench", "host"), "The benchmark of stock vLLM")):
+        result = locked.run(*words, "--time-limit=1", code=1)
+        assert (result.out, f"{what} was stopped after 1 s" in result.err) == ("", True)
+
+
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_no_server_outlives_the_tool(locked, serve, tmp_path, monkeypatch, how, code):
     monkeypatch.setenv("FAULT", "hangs")
@@ -156,3 +165,11 @@ def test_host_reports_ratios_and_what_did_not_run(locked, monkeypatch):
     assert re.search(r"All models\n.*\nsmall JPEG +2 +4.00 ", out)
     monkeypatch.setenv("FAULT", "small JPEG")
     assert "the patched one refuses it" in locked.run("bench", "host", code=1).err
+    monkeypatch.setenv("FAULT", "real-size:tiny")
+    assert "the patched one does not: no such processor" in locked.run("bench", "host", code=1).err
+
+
+def test_load_compares_rates_and_needs_a_model_that_takes_pictures(locked):
+    (level,) = json.loads(locked.run("bench", "load", "--model=tiny:tiny", "--clients=2", "--json").out)["levels"]
+    assert (level["clients"], level["stock"]["per_second"], level["speedup"]["value"]) == (2, 20, 3)
+    assert "tiny:text takes no pictures" in locked.run("bench", "load", "--model=tiny:text", code=2).err

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import signal
+import socket
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from modelcheck.wire.bench_messages import Card, FullSize
 from vllm_patchset.bench.metrics import Request, ServerRun
 from vllm_patchset.bench.suite import answers, lineup, stages
-from vllm_patchset.bench.suite.client import Reply
+from vllm_patchset.bench.suite.client import Reply, Traffic
 from vllm_patchset.bench.suite.results import goals, metric_named, outcome
 from vllm_patchset.bench.suite.turns import Timed
 from vllm_patchset.bench.suite.workloads import PLANS, plan_for
@@ -136,6 +137,13 @@ WHOLE = [(1, ROLE), (2, WORD), (4, WORD), (7, WORD), (8, USAGE), (9, "[DONE]")]
 def test_the_first_token_is_not_the_chunk_with_the_role():
     assert stream(*WHOLE).as_request() == Request(7, 3, 2, (2, 3))
     assert "no memory" in stream(WHOLE[0], (2, {"error": {"message": "no memory"}}), WHOLE[-1]).as_request().error
+
+
+def test_a_connection_that_breaks_is_a_failure_with_its_cause():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        wait_until((traffic := Traffic(deaf.getsockname()[1], [b"{}"], [0], None)).is_over)
+    assert traffic.replies[0].as_request().error.startswith("the connection broke: ConnectionRefusedError")
 
 
 @given(st.data())

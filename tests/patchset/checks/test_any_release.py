@@ -46,7 +46,11 @@ def test_the_releases_that_the_bundled_adapters_serve(version, reason):
 
 
 def test_an_adapter_must_state_its_releases_plainly(proven):
-    for text, message in {"": "must state its releases", "SERVES = 'all of them'": "must be a plain string"}.items():
+    for text, message in {
+        "": "must state its releases",
+        "SERVES = 'all of them'": "must be a plain string",
+        "SERVES = (": "tiny.py does not parse",
+    }.items():
         (proven.root / "tests/models/adapters/tiny.py").write_text(text)
         assert message in proven.run("syncs", code=2).err
 

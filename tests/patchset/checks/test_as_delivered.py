@@ -1,6 +1,7 @@
 """A wheel that passes works as delivered. Each series here makes many mistakes, since a run takes seconds."""
 
 import re
+from functools import partial
 
 import pytest
 
@@ -152,6 +153,7 @@ KINDS = ["image"]
 IS_KEPT = "Kept" in MODELS
 """,
     "vllm/chat.txt": "Hello\n",
+    "vllm/cli.py": "def main():\n    pass\n",
     "vllm/worker.py": "class Worker:\n    pass\n\n\nclass Engine:\n    def load_now(self):\n        pass\n",
     "vllm/exported.py": '__all__ = ["one"]\n\none = 1\n',
     "vllm/far_away.py": """
@@ -168,7 +170,11 @@ def run(torch, engine):
 }
 
 
-def test_a_name_that_is_gone_however_it_is_reached(zoo):
+def test_a_name_that_is_gone_however_it_is_reached(zoo, monkeypatch):
+    scripts = {
+        "vllm-0.20.0.dist-info/entry_points.txt": b"[console_scripts]\nvllm = vllm.cli:main\nold = vllm.cli:no\n"
+    }
+    monkeypatch.setattr("fake_vllm.wheel", partial(wheel, dist_info=scripts))
     project = zoo(NAMED)
     project.edit("class Rare:", "class Rarer:", path="vllm/models/rare.py")
     project.edit("class RareConfig", "class Settings", path="vllm/models/rare.py")
@@ -183,6 +189,7 @@ def test_a_name_that_is_gone_however_it_is_reached(zoo):
     project.edit("def f(torch):\n    torch.ops._C.newer()\n    torch.ops.aten.add()\n", path="vllm/backport.py")
     project.edit('"Gone"),\n', '"Gone"),\n    "New": ("new", "New"),\n', path="vllm/models/registry.py")
     project.edit("def load_now", "def load", path="vllm/worker.py")
+    project.edit("def main", "def start", path="vllm/cli.py")
     # These two are sound: a plain word in a list, and a class renamed in the registry too.
     project.edit("def image", "def picture", path="vllm/models/shared.py")
     project.edit("class Kept", "class KeptModel", path="vllm/models/rare.py")
@@ -202,6 +209,7 @@ def test_a_name_that_is_gone_however_it_is_reached(zoo):
         "p10": {"torch.ops._C.newer"},
         "p11": {"new"},
         "p12": {"load_now"},
+        "p13": {"vllm.cli.main"},
     }
 
 

@@ -154,3 +154,27 @@ def test_without_namespaces_ip_sockets_are_forbidden():
     )
     variables = os.environ | {"PYTHONPATH": str(BUNDLED.parent)}
     assert subprocess.check_output([sys.executable, "-c", script], env=variables).split() == [b"refused"] * 2
+
+
+def last_words(script, *starter):
+    variables = os.environ | {"PYTHONPATH": str(BUNDLED.parent), "MODELCHECK_HUB": ""}
+    done = subprocess.run([*starter, sys.executable, "-c", script], env=variables, capture_output=True, text=True)
+    return done.stderr.strip().rpartition("\n")[2]
+
+
+def test_a_system_that_cannot_cut_the_tests_off_says_so():
+    """A user whom the namespace does not map may make no other, and the kernel takes only so many filters."""
+    start = "from modelcheck.probes.isolation import *\n"
+    assert "no network namespace" in last_words(start + "enter_own_network()", "unshare", "--user")
+    assert "neither network namespaces nor seccomp" in last_words(start + "for _ in range(9999): forbid_ip_sockets()")
+
+
+@pytest.mark.parametrize(
+    "event",
+    ["'socket.getaddrinfo', host, 443", "'socket.connect', None, (host, 443)", "'socket.sendto', None, (host, 53)"],
+)
+def test_the_model_tests_reach_loopback_and_no_other_host(event):
+    """Raises the audit event alone; no socket is opened."""
+    script = "import sys; from modelcheck.wire.offline import go_offline; go_offline()\n"
+    script += f"for host in ('127.0.0.1', '::1', 'localhost', 'example.invalid'): sys.audit({event})"
+    assert last_words(script).endswith("run offline, and something tried to reach 'example.invalid'.")

@@ -418,6 +418,42 @@ def test_a_setting_that_is_not_honoured_is_named(configure, capsys, settings, na
     assert "s3cret" not in warning
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"VLLM_PATCHSET_TIMEOUT": "soon"}, "VLLM_PATCHSET_TIMEOUT is 'soon'; it must be 1 or more"),
+        ({"VLLM_PATCHSET_TIMEOUT": "0.5"}, "VLLM_PATCHSET_TIMEOUT is '0.5'; it must be 1 or more"),
+        ({"PIP_NO_INDEX": "perhaps"}, "PIP_NO_INDEX is 'perhaps'; it must be true or false"),
+        ({"PIP_INDEX_URL": "/no/folder"}, "is neither a URL nor a folder"),
+        ({"PIP_INDEX_URL": "https://127.0.0.1:1", "PIP_TRUSTED_HOST": "127.0.0.1:port"}, "is not a host or host:port"),
+        ({"PIP_PROXY": "ftp://me:s3cret@127.0.0.1:1"}, "(PIP_PROXY) is not an http or https URL"),
+        ({"PIP_PROXY": "socks5://me:s3cret@127.0.0.1:1"}, "(PIP_PROXY) needs the package socksio"),
+        ({"UV_CONFIG_FILE": "missing.toml"}, "UV_CONFIG_FILE: missing.toml: No such file"),
+    ],
+)
+def test_a_setting_that_cannot_be_used_is_named(index, configure, monkeypatch, settings, message):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    configure(settings)
+    with pytest.raises(BadInput, match=re.escape(message)) as caught:
+        by_the_tool()
+    assert ("s3cret" in str(caught.value), index.requests) == (False, [])
+
+
+def test_a_netrc_that_is_not_utf_8_is_named(configure, tmp_path):
+    (tmp_path / "my.netrc").write_text("machine 127.0.0.1 login me password s3cret", encoding="utf-16")
+    configure({"NETRC": "my.netrc"})
+    with pytest.raises(BadInput, match=r"my\.netrc is not UTF-8"):
+        by_the_tool()
+
+
+def test_the_public_index_does_not_take_the_place_of_uvs_proxy_for_it(index, configure, monkeypatch):
+    """Settings are only read here. Nothing is asked."""
+    monkeypatch.delenv("PIP_INDEX_URL")
+    configure({"UV_PROXY_INDEX": index.url})
+    with pytest.raises(BadInput, match="UV_PROXY_INDEX is not supported"):
+        Index().network.describe()
+
+
 def test_pip_and_uv_set_up_alike_cause_no_warning(index, extra, configure, capsys):
     configure({"UV_DEFAULT_INDEX": f"{index.url}/", "UV_INDEX": extra.url, "PIP_EXTRA_INDEX_URL": extra.url})
     assert by_its_uv() == "0.5"

@@ -1,6 +1,7 @@
 """An index that refuses, breaks off, stalls or wants a password, and archives that must not be unpacked."""
 
 import io
+import stat
 import tarfile
 import zipfile
 
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fake_vllm import wheel
 from vllm_patchset.index import session as index_session
 from vllm_patchset.system.errors import BadInput
 from vllm_patchset.system.redaction import redact, shown_url
@@ -48,6 +50,17 @@ def test_a_fault_that_stays_is_exit_3(bench, index, pauses, tmp_path, path, faul
 def test_an_index_that_stalls_for_good(bench, index, pauses):
     index.faults[WHEEL] = ["stall"] * 9
     assert "sent nothing for 1 s (4 tries)" in bench.run("build", code=3).err
+
+
+def test_an_index_that_no_longer_lists_the_wheel(bench, index):
+    index.file("index.html").write_text("")
+    index.release("2.0")
+    assert "The package index has no vllm-1.0-py3-none-any.whl" in bench.run("build", code=3).err
+
+
+def test_a_page_that_cannot_be_read_is_exit_3(bench, index):
+    index.file("index.html").write_text('<a href="http://[broken/vllm-2.0.tar.gz">vllm-2.0.tar.gz</a>')
+    assert "sent a page that cannot be read" in bench.run("pin", "2.0", code=3).err
 
 
 def test_no_password_reaches_a_log_a_report_or_a_wheel(proven, index, tmp_path, monkeypatch):
@@ -129,6 +142,30 @@ def test_a_hostile_sdist_is_refused(bench, index, members, message):
     index.add("vllm-2.0.tar.gz", tar(*members))
     assert message in bench.run("pin", "2.0", code=2).err
     assert not (bench.root / "patches/2.0").exists()
+
+
+def with_long_link():
+    with zipfile.ZipFile(stream := io.BytesIO(wheel("vllm", "2.0", {})), "a") as archive:
+        (member := zipfile.ZipInfo("vllm/link")).external_attr = (stat.S_IFLNK | 0o777) << 16
+        archive.writestr(member, "a" * 5000)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"<html>Please log in</html>", "vllm-2.0-py3-none-any.whl is not a wheel: "),
+        (wheel("other", "2.0", {}), "is not a wheel of vLLM 2.0"),
+        (with_long_link(), "has a link that is longer than any path: vllm/link"),
+    ],
+    ids=["no zip", "another package", "long link"],
+)
+def test_an_official_wheel_that_is_not_sound_is_refused(bench, index, data, message):
+    index.release("2.0", tags=[])
+    index.add("vllm-2.0-py3-none-any.whl", data)
+    bench.run("pin", "2.0")
+    assert message in bench.run("build", "--pin=2.0", code=2).err
+    assert not (bench.root / "dist").exists()
 
 
 def test_links_that_stay_inside_are_kept(tmp_path):

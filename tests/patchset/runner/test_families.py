@@ -105,6 +105,11 @@ def test_a_mistake_in_a_family_or_in_the_choice_is_named(locked, edit, checks, m
     assert message in locked.run("syncs", code=2).err
 
 
+def test_a_scenario_that_stock_lacks_is_refused(locked):
+    add_family(locked, "mine", ('"mine-1"', '"new" if "patchset" in __import__("vllm").__version__ else "old"'))
+    assert "The scenario new exists on the patched vLLM alone" in locked.run("syncs", code=1).err
+
+
 def test_a_projects_adapter_comes_before_the_bundled_ones(bench):
     (folder := bench.root / "tests/models/adapters").mkdir(parents=True)
     (folder / "mine.py").write_text('SERVES = ">=0.19,<0.34"\n')

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelcheck.wire import messages
-from modelcheck.wire.protocol import ProtocolError, dumps, loads
+from modelcheck.wire.protocol import PROTOCOL, ProtocolError, dumps, loads
 
 KINDS = [each for each in vars(messages).values() if dataclasses.is_dataclass(each)]
 JSON = st.recursive(
@@ -32,19 +32,57 @@ def values(kind):
     return JSON if kind is typing.Any else st.floats(allow_nan=False) if kind is float else st.from_type(kind)
 
 
+SAMPLES = {type(None): None, bool: True, int: 1, float: 0.5, str: "a", list: [], dict: {}}
+
+
+def whole(kind):
+    """A value as JSON has it, with something in every list, table and optional field."""
+    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return {name: whole(hint) for name, hint in typing.get_type_hints(kind).items()}
+    if type(None) in inner:
+        return whole(inner[0])
+    if origin:
+        return [whole(inner[0])] if origin in (list, tuple) else {"key": whole(inner[1])}
+    return None if kind is typing.Any else SAMPLES[kind]
+
+
+def damaged(kind):
+    """`whole(kind)` with each wrong type at each place, and without each field that it needs, and the complaint."""
+    if kind is typing.Any:
+        return
+    is_optional = type(None) in typing.get_args(kind)
+    kind = typing.get_args(kind)[0] if is_optional else kind
+    origin, inner, sound = typing.get_origin(kind), typing.get_args(kind), whole(kind)
+    for sample in SAMPLES.values():
+        if not (
+            type(sample) is type(sound) or (is_optional and sample is None) or (kind, type(sample)) == (float, int)
+        ):
+            yield sample, " should be a "
+    if dataclasses.is_dataclass(kind):
+        hints = typing.get_type_hints(kind)
+        for field in dataclasses.fields(kind):
+            yield from ((sound | {field.name: bad}, f".{field.name}{why}") for bad, why in damaged(hints[field.name]))
+            if field.default is field.default_factory is dataclasses.MISSING:
+                yield {name: each for name, each in sound.items() if name != field.name}, f" has no `{field.name}`"
+    elif origin in (list, tuple):
+        yield from (([bad], f"[0]{why}") for bad, why in damaged(inner[0]))
+    elif origin:
+        yield from (({"key": bad}, f"['key']{why}") for bad, why in damaged(inner[1]))
+
+
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=15)
-@given(st.data())
-def test_a_message_reads_back_and_damage_is_a_protocol_error(kind, data):
-    message = data.draw(values(kind))
-    assert loads(kind, dumps(message)) == message
-    fields = json.loads(dumps(message))
-    name = data.draw(st.sampled_from(sorted(fields)))
-    for damaged in ({key: value for key, value in fields.items() if key != name}, fields | {name: data.draw(JSON)}):
-        try:
-            assert isinstance(loads(kind, json.dumps(damaged)), kind)
-        except ProtocolError as error:
-            assert name in str(error)  # noqa: PT017
+def test_a_message_reads_back_and_damage_is_a_protocol_error(kind):
+    @settings(max_examples=15)
+    @given(values(kind))
+    def reads_back(message):
+        assert loads(kind, dumps(message)) == message
+
+    reads_back()
+    for bad, complaint in damaged(kind):
+        with pytest.raises(ProtocolError) as caught:
+            loads(kind, json.dumps({"protocol": PROTOCOL, **bad} if isinstance(bad, dict) else bad))
+        assert str(caught.value).startswith(kind.__name__ + complaint)
 
 
 ABOUT = '"protocol": 1, "device": "simulated", "torch": "none", "covers": "", "stand_ins": []'

@@ -92,6 +92,9 @@ def test_the_project_is_found_upward_else_the_bundled_one_is_used(bench, tmp_pat
         ('version = "1.0"', 'version = "1.1"', "the folder is named 1.0"),
         ('sha256 = "', 'sha256 = "x', "64 hexadecimal digits"),
         ('file = "', 'file = "../', "not a plain file name"),
+        ("revision = 1", "revision = 0", "`revision` counts from 1"),
+        ("-py3-none-any.whl", ".whl", "Invalid wheel filename"),
+        ('commit = "abc123def"', f'commit = "{"1" * 40}"\ngit = "file:///fork"', "either `git` or a release's"),
     ],
 )
 def test_a_broken_pin_file_is_named(bench, old, new, message):
@@ -110,6 +113,16 @@ def test_files_as_windows_saves_them(bench, encoding):
         text = "# café\n" + (bench.folder / name).read_text()
         (bench.folder / name).write_bytes(codecs.encode(text.replace("\n", "\r\n").rstrip(), encoding))
     assert bench.run("build").path.name == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [("\n# café\n".encode("cp1252"), "series:2: not UTF-8"), ("# Cut".encode("utf-16")[:-1], "series: broken UTF-16")],
+    ids=["cp1252", "half a character"],
+)
+def test_a_file_in_another_encoding_is_named(bench, data, message):
+    (bench.folder / "series").write_bytes(data)
+    assert message in bench.run("build", code=2).err
 
 
 @given(st.integers(1, 999), st.text(), st.lists(st.text()), st.binary(min_size=32, max_size=32))

@@ -77,6 +77,11 @@ def test_verify_accepts_the_wheel_under_any_name(patched, tmp_path):
     assert "byte for byte" in patched.run("verify", built.rename(tmp_path / "download")).out
 
 
+def test_verify_refuses_another_packages_wheel(bench, tmp_path):
+    (other := tmp_path / "other-1.0-py3-none-any.whl").write_bytes(wheel("other", "1.0", {}))
+    assert f"{other} is not a wheel of vLLM" in bench.run("verify", other, code=2).err
+
+
 def test_verify_accepts_a_wheel_of_the_first_format(patched, tmp_path):
     pin = load_pin(patched.folder)
     old = plan_wheel(replay(pin, Index()), Index(), pin.wheels[0], wheel_format=1).write(tmp_path)

@@ -8,7 +8,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from buildable import BACKEND, BUILDABLE, member
-from fake_vllm import source_files
+from fake_vllm import source_files, wheel
 from workbench import FASTER_DIFF, Workbench, diff, git, read_dist_info
 
 KERNEL = source_files("1.0")["csrc/kernel.cu"]
@@ -74,6 +74,28 @@ def test_a_build_that_does_not_keep_the_series_files_is_refused(bench, index):
         "vllm/windows.py is put back by the build (changed by drop.patch)",
     ]
     assert not list(bench.root.glob("dist/**/*.whl"))
+
+
+def test_a_build_that_cannot_start_or_takes_another_version_gives_no_wheel(bench, index, monkeypatch):
+    index.release("2.0", BUILDABLE)
+    bench.run("pin", "2.0")
+    bench = bench.on("2.0")
+    ignoring = BACKEND.replace(b'os.environ["SETUPTOOLS_SCM_PRETEND_VERSION"]', b'"2.0"')
+    bench.add("version.patch", diff("backend.py", BACKEND, ignoring))
+    assert "ignored SETUPTOOLS_SCM_PRETEND_VERSION=2.0+patchset" in bench.run("build", "--from-source", code=1).err
+    bench.add("toml.patch", diff("pyproject.toml", BUILDABLE["pyproject.toml"], b"[build-system\n"))
+    assert "pyproject.toml is not valid TOML" in bench.run("build", "--from-source", code=2).err
+    monkeypatch.setenv("VLLM_TARGET_DEVICE", "cuda 13")
+    assert "'cuda 13' is not a target device" in bench.run("build", "--from-source", code=2).err
+    assert not list(bench.root.glob("dist/**/*.whl"))
+
+
+def test_a_pin_of_a_commit_has_no_overlay_and_nothing_to_verify_against(tmp_path, index, fork):
+    bench = Workbench(tmp_path / "mine", "3.0")
+    bench.run("pin", "3.0", "--git", fork.checkout)
+    assert "no official wheel for an overlay to change" in bench.run("overlay", code=2).err
+    (built := tmp_path / "vllm-3.0-py3-none-any.whl").write_bytes(wheel("vllm", "3.0", {}))
+    assert "no official wheel to compare with" in bench.run("verify", built, code=2).err
 
 
 def test_a_series_moves_to_a_commit_and_is_released_from_it(proven, fork):

@@ -19,9 +19,11 @@ import uv
 from dying import run_until, steps_of
 from fake_vllm import MODEL, FakeIndex, source_files, wheel
 from vllm_patchset.wheel.overlay import program
+from vllm_patchset.wheel.overlay.program.edits import plan_patching
 from vllm_patchset.wheel.overlay.program.main import run
-from vllm_patchset.wheel.overlay.program.payload import digest_of
+from vllm_patchset.wheel.overlay.program.payload import Payload, digest_of
 from vllm_patchset.wheel.overlay.program.site import parse_record
+from vllm_patchset.wheel.overlay.program.swap import swap
 from workbench import Workbench, diff, use_only
 
 PATCHED = MODEL.replace(b"LIMIT = 1", b"LIMIT = 2")
@@ -264,6 +266,20 @@ def test_old_records_that_would_stay_beside_the_new_change_nothing(site, overlay
     assert snapshot(site) == before
 
 
+def test_a_file_that_joins_the_old_records_after_the_checks_changes_nothing(built, site):
+    plan = plan_patching(site, Payload.read(built.overlay), other_binaries=False)
+    (site / plan.found / ".nfs0001").touch()
+    before = snapshot(site)
+    with pytest.raises(OSError, match=r"not empty.*vllm-1\.0\.dist-info"):
+        swap(site, plan.edits, plan.found)
+    assert snapshot(site) == before
+
+
+def test_a_python_without_vllm_is_told_so(built):
+    done = subprocess.run([sys.executable, "-IS", built.overlay], capture_output=True, text=True)
+    assert (done.returncode, "has no vLLM. Use the Python that serves" in done.stderr) == (1, True), done.stderr
+
+
 def test_a_package_whose_folder_cannot_be_removed_changes_nothing(site, overlay, monkeypatch):
     remove = Path.rmdir
 
@@ -333,7 +349,7 @@ FULL_DISK = 'cp -a . ../all; mount -t tmpfs -o size=200k none .; cd "$PWD"; cp -
 @pytest.mark.parametrize(
     ("arrange", "user", "message"),
     [
-        ("chmod a-w vllm/old", ORDINARY, "Permission denied"),
+        ("chmod a-w vllm/old", ORDINARY, "Permission denied: '{}/vllm/old'"),
         ('mount --bind -o ro . .; cd "$PWD"', "", "Read-only file system"),
         ("mount --bind vllm/model.py vllm/model.py", "", "a mount of its own"),
         (FULL_DISK, "", "No space left"),
@@ -344,7 +360,7 @@ def test_check_fails_where_applying_would(built, site, arrange, user, message):
     before = snapshot(site)
     script = ["sh", "-c", CHECK_THEN_APPLY.format(arrange, user), "-", site, sys.executable, "-S", built.overlay]
     done = subprocess.run(["unshare", "--map-root-user", "--mount", *script], capture_output=True, text=True)
-    assert (done.stdout.count(message), done.stdout.count("exit 3")) == (2, 2), done.stdout + done.stderr
+    assert (done.stdout.count(message.format(site)), done.stdout.count("exit 3")) == (2, 2), done.stdout + done.stderr
     (site / "vllm/old").chmod(0o755)
     assert snapshot(site) == before
 
@@ -432,7 +448,8 @@ def test_a_signal_at_any_step_leaves_no_mixture_that_imports(built, site, overla
         if b"raise ImportError" in found["vllm/__init__.py"][0]:
             is_hidden = any(site.glob("vllm/__pycache__/__init__.*"))
             assert not is_hidden or found | {"vllm/__init__.py": old["vllm/__init__.py"]} == old
-            assert "was killed" in overlay("--check", code=1)
+            for option in ("--check", "--list", f"--into={tmp_path}/copy"):
+                assert f"An overlay was killed in {site}" in overlay(option, code=1)
             outcomes.append("guarded")
         else:
             assert found in (old, new)
@@ -460,6 +477,17 @@ def test_the_run_that_takes_a_killed_one_back_may_be_killed_too(built, site, ove
         assert run_until(step, signal.SIGKILL, action("--undo")) == -signal.SIGKILL
         assert ("is now taken back" in overlay("--undo")) == (step <= renames(steps)[-1])
         assert snapshot(site) == old
+
+
+def test_a_killed_run_whose_old_files_are_gone_stays_unimportable(built, site, overlay, tmp_path):
+    twin = shutil.copytree(site, tmp_path / "twin")
+    final_step = renames(steps_of(lambda: run(built.overlay, ["--target", str(twin)])))[-1]
+    run_until(final_step, signal.SIGKILL, lambda: run(built.overlay, ["--target", str(site)]))
+    shutil.rmtree(site / ".vllm-overlay")
+    before = snapshot(site)
+    for words in ([], ["--undo"]):
+        assert "its .vllm-overlay/ is gone. Install vLLM again" in overlay(*words, code=1)
+    assert snapshot(site) == before
 
 
 def test_the_program_keeps_to_python_3_9_and_its_library(tmp_path):

@@ -173,6 +173,17 @@ def test_an_edit_to_another_overlays_files_is_not_lost_or_listed_as_a_patch(made
     assert snapshot(site) == before
 
 
+@pytest.mark.parametrize("text", [None, "{", "{}", "[]"])
+def test_another_overlay_whose_record_is_damaged_is_left_as_it_is(made, site, overlay, text):
+    overlay(made.first)
+    (record,) = site.glob("*/patchset.json")
+    record.unlink() if text is None else record.write_text(text)
+    before = snapshot(site)
+    for words in ([], ["--undo"], ["--list"]):
+        assert "patchset.json is missing or damaged" in overlay(made.second, *words, code=1).err
+    assert snapshot(site) == before
+
+
 def test_a_reworded_overlay_of_the_same_version_replaces_the_records(made, site, overlay):
     stock = snapshot(site)
     assert made.first.name == made.reworded.name
@@ -227,6 +238,13 @@ def test_another_build_needs_the_flag_and_keeps_what_is_its_own(made, site, over
     assert overlay(made.second, "--list").out == "first.patch\n"
     overlay(made.second, "--undo")
     assert snapshot(site) == before
+
+
+def test_each_file_that_another_build_lacks_or_has_otherwise_is_noted(made, site, overlay):
+    install(site, "1.0+cpu", {"vllm/_C.so": None, KERNELS: b"K = 7\n"})
+    notes = overlay(made.first, "--other-binaries").err
+    assert "vllm/_C.so is not in this build" in notes
+    assert f"{KERNELS} comes from another build, and is not the file that was tested" in notes
 
 
 @pytest.mark.parametrize(
@@ -295,9 +313,29 @@ def test_into_overwrites_nothing_that_it_did_not_write(made, site, overlay, tmp_
     overlay(made.first, "--into", copy)
     (copy / "vllm/mine.json").touch()
     before = snapshot(tmp_path)
-    for folder, message in ((site, "part of"), (site / "vllm/x", "part of"), (other, "no copy"), (copy, "mine.json")):
+    for folder, message in ((site / "vllm/x", "part of"), (site, "part of"), (other, "no copy"), (copy, "mine.json")):
         assert message in overlay(made.second, "--into", folder, code=1).err
     assert snapshot(tmp_path) == before
+
+
+def test_into_writes_nothing_through_a_link(made, overlay, tmp_path):
+    overlay(made.first, "--into", copy := tmp_path / "copy")
+    (copy / "vllm").symlink_to((copy / "vllm").rename(tmp_path / "shared"))
+    before = snapshot(tmp_path)
+    assert "copy/vllm is a link or a file" in overlay(made.second, "--into", copy, code=1).err
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [("ro", "Read-only file system: '{}'"), ("size=4k", "The copy needs 0 MB: '{}'")]
+)
+def test_into_checks_the_volume_before_it_copies(made, site, tmp_path, options, message):
+    (volume := tmp_path / "volume").mkdir()
+    script = f'mount -t tmpfs -o {options} none "$3"; echo >"$3/ballast"; '
+    script += '"$0" -S "$2" --target "$1" --into "$3/patched" --check'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable, site, made.first, volume]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, message.format(volume) in done.stderr) == (3, True), done.stderr
 
 
 @pytest.mark.parametrize("is_first", [True, False])

@@ -91,6 +91,12 @@ def test_a_plain_version_is_refused_where_the_keys_cannot_be_told_apart(bench, i
     assert "could load stock's compiled graphs" in pinned(bench, "2.0").run("build", "--plain-version", code=2).err
 
 
+def test_a_plain_version_is_refused_where_the_label_would_break_a_file(bench, index):
+    index.release("2.0", COMPILING | {"vllm/compilation/aot.py": b"import vllm\n\nvllm.__version__ = 'mine'\n"})
+    error = pinned(bench, "2.0").run("build", "--plain-version", code=2).err
+    assert "cannot put the label into vllm/compilation/aot.py" in error
+
+
 KERNELS, STAGES = "vllm/third_party/kernels.py", b"STAGES = 4\n\n\nWARPS = 8\n\n\n\nBLOCK = 1\n"
 
 

@@ -89,6 +89,9 @@ class Server(http.server.BaseHTTPRequestHandler):
 
 if sys.argv[1] == "serve":
     assert fault != "does not start", "no such kernel"
+    if os.environ.get("STALLS"):
+        time.sleep(30)
+        sys.exit(1)
     log(arguments=sys.argv[3:])
     if os.environ.get("ROOM_FOR_ONE"):
         fcntl.flock(memory := Path(os.environ["ROOM_FOR_ONE"]).open("w"), fcntl.LOCK_EX | fcntl.LOCK_NB)  # noqa: SIM115
@@ -97,6 +100,7 @@ if sys.argv[1] == "serve":
         print(os.getpid(), engine.pid, file=pids)
     http.server.ThreadingHTTPServer((options["host"], int(options["port"])), Server).serve_forever()
 
+assert not os.environ.get("FAULT_OF_CLIENT"), "no such data set"
 rows = []
 for number in range(int(options["num-prompts"])):
     try:

@@ -1,6 +1,7 @@
-"""One model with made-up times. The patched side refuses the input that $FAULT names, and stock the long one."""
+"""One model with made-up times. The patched side refuses what $FAULT names, and stock the long input."""
 
 import os
+import time
 
 import vllm
 
@@ -12,10 +13,13 @@ is_patched = "patchset" in vllm.__version__
 
 class Bench:
     def describe(self):
+        if os.environ.get("STALLS"):
+            time.sleep(30)
         return HostModels("none", None, "none", ("real-size:tiny",), ("tiny", "small"))
 
     def open(self, model, options, with_peer):
-        return HostModel(options["dtype"], ("small JPEG", "large JPEG", "long MP4"), None)
+        refusal = "no such processor" if is_patched and os.environ.get("FAULT") == model else None
+        return HostModel(options["dtype"], ("small JPEG", "large JPEG", "long MP4"), None, refusal=refusal)
 
     def prepare(self, name):
         refused = name == (os.environ.get("FAULT") if is_patched else "long MP4")
