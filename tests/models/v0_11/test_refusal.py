@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import pytest
-from vllm import SamplingParams
+from vllm import PoolingParams, SamplingParams
 from vllm.config import KVTransferConfig
 from vllm.inputs.preprocess import InputPreprocessor
 from vllm.multimodal import MULTIMODAL_REGISTRY
@@ -157,3 +157,23 @@ def test_a_send_that_fails_after_it_has_waited_leaves_a_later_request_cached(eng
     assert isinstance(asyncio.run(both())[0], OSError)
     assert list(front.processor.mm_processor_cache._cache.order) == list(receiver._cache.order)
     assert len(receiver._cache) == 2
+
+
+@pytest.mark.needs_patch("refuse-unschedulable-items")
+def test_only_media_that_a_batch_may_not_hold_is_held_to_the_budget(engine):
+    core = engine("gemma3", batch_tokens=8).llm.llm_engine
+    config = core.vllm_config
+    core.processor._validate_mm_lengths({"type": "token"}, SamplingParams())
+    with mock.patch.object(config.scheduler_config, "max_num_batched_tokens", config.model_config.max_model_len):
+        assert Processor(config, core.tokenizer)._encoder_budget is None
+    with mock.patch.object(config.model_config, "multimodal_config", None):
+        assert Processor(config, core.tokenizer)._encoder_budget is None
+
+
+@pytest.mark.needs_patch("refuse-unschedulable-items")
+def test_a_pooling_request_is_sent_once(engine):
+    core = engine("gemma3", batch_tokens=8).llm.llm_engine
+    front, _ = front_end_and_receiver(AsyncLLM, core.vllm_config, core.tokenizer)
+    front.processor.process_inputs, front._add_request = mock.Mock(return_value=("a", mock.Mock())), mock.AsyncMock()
+    asyncio.run(front.add_request("pooled", "a", PoolingParams()))
+    front._add_request.assert_awaited_once()

@@ -90,3 +90,8 @@ def test_the_other_platforms_runners_get_the_same_answers(engine, runner):
     with mock.patch.object(qwen.runner, "_execute_mm_encoder", partial(cls._execute_mm_encoder, twin)):
         assert qwen.generate(ONE_IMAGE, VIDEO, logprobs=True) == expected
     assert twin._get_mm_dummy_batch("image", 1).keys() == {"pixel_values", "image_grid_thw"}
+
+
+def test_an_engine_that_schedules_ahead_keeps_stocks_guard(engine):
+    runner = engine("gemma3", attention="flash", depth=2).runner
+    assert type(runner)(runner.vllm_config, runner.device).prepare_inputs_event is not None

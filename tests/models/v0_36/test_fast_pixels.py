@@ -121,6 +121,8 @@ def outputs(processor, seed, settings, dtype):
 
 
 SMALLER = {
+    "ChameleonImageProcessor": {"size": {"shortest_edge": 64}, "crop_size": {"height": 64, "width": 64}},
+    "GraniteDoclingImageProcessor": {"size": {"height": 64, "width": 64}},
     "Idefics3ImageProcessor": {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 64}},
     "SmolVLMImageProcessor": {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 64}},
     "SmolVLMVideoProcessor": {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 64}},

@@ -107,6 +107,7 @@ def test_frames_and_patches_make_one_batch(modality, device):
     parts = [sent(modality, small_file(modality, seed)) for seed in range(2)]
     with closing(new_front_end("qwen2.5-vl")) as front_end:
         own, patches = items_of(front_end, parts), rendered_for_another_server(front_end, parts)
+    assert not any("frame_bytes" in each for each in patches)
     found = [batches(items, device) for items in (patches, own, [own[0], patches[1]], [patches[0], own[1]])]
     assert [len(each) for each in found] == [1] * 4
     assert len({repr(sorted((key, digest(value)) for key, value in batch.items())) for (batch,) in found}) == 1
@@ -146,3 +147,11 @@ def test_frames_are_kept_for_one_size_of_patch_only():
     pixels = torch.zeros(1, 224, 224, 3, dtype=torch.uint8).movedim(-1, -3)
     assert keeper.keep(pixels, (14, 2, 2)).shape == (1, 16 * 16, 3 * 14 * 14)
     assert keeper.keep(pixels, (16, 2, 2)) is None
+
+
+@pytest.mark.needs_patch("frames-to-the-gpu")
+def test_a_picture_is_not_padded_as_a_video_is_and_patches_stay_as_they_are():
+    frames = importlib.import_module("vllm.multimodal.frames")
+    pixels = torch.zeros(1, 28, 28, 3, dtype=torch.uint8).movedim(-1, -3)
+    assert frames.FrameKeeper().keep(pixels, (14, 2, 3)).shape == (1, 4, 3 * 14 * 14)
+    assert frames.with_patches(item := {"pixel_values": None}) is item

@@ -6,6 +6,7 @@ import functools
 import gc
 import http.server
 import threading
+import time
 import weakref
 from contextlib import closing, contextmanager
 from unittest import mock
@@ -264,6 +265,9 @@ def test_no_decoded_media_outlives_its_request():
         try:
             ask(front_end, parts)
             ask(front_end, [])
+            deadline = time.monotonic() + 20
+            while alive() and time.monotonic() < deadline:  # A worker lets go of its job only after it has answered.
+                time.sleep(0.01)
             assert alive() == []
         finally:
             gc.enable()

@@ -208,6 +208,7 @@ def test_a_prompt_whose_sibling_has_failed_leaves_the_mirror_alone():
             await renderer.render_cmpl_async([good, {"prompt": "?", "multi_modal_data": {"audio": [None]}}])
         failed.set()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+        assert not renderer.mm_processor_cache._cache
         return await renderer.process_for_engine_async(renderer.tokenize_prompt(good, tokens), 0)
 
     with closing(new_front_end("qwen3-vl")) as front_end:

@@ -232,3 +232,36 @@ def test_a_generated_clip_has_the_same_bytes_whatever_was_in_memory():
         del noise
         files.add(video_file(pan(96, 64, 24), 12))
     assert len(files) == 1
+
+
+class Failing(Counted):
+    """A capture with the one fault that `fault` names."""
+
+    fault = None
+
+    def grab(self):
+        return super().grab() and self.fault != "grab"
+
+    def retrieve(self):
+        return self.fault != "retrieve", self._capture.retrieve()[1]
+
+    def get(self, name):
+        return self._capture.get(name) + (name == self.fault)
+
+
+@pytest.mark.needs_patch("h264-needed-frames")
+def test_a_decoder_that_disagrees_with_the_tables_is_not_trusted():
+    opencv = importlib.import_module("vllm.multimodal.video_decoders.opencv")
+    plain, settings = files()[0]["plain"], {"num_frames": 4}
+    video, right = opencv.H264Video.open(plain), loaded(plain, settings)
+    with mock.patch.object(opencv, "_read_needed_frames", return_value=None) as read:
+        assert (loaded(plain, settings), read.call_count) == (right, 1)
+        with mock.patch.object(cv2, "VideoCapture", Failing):
+            with mock.patch.object(Failing, "fault", cv2.CAP_PROP_FRAME_COUNT):
+                assert opencv._demux(plain, video) == (None, None)
+                loaded(plain, settings)
+            assert read.call_count == 1
+    for fault in (None, "grab", "retrieve", cv2.CAP_PROP_POS_MSEC):
+        with mock.patch.object(cv2, "VideoCapture", Failing), mock.patch.object(Failing, "fault", fault):
+            assert (opencv._read_needed_frames(video, [0], 96, 64) is None) == (fault is not None)
+    assert opencv._open_h264(type("Own", (), {"read_frames": classmethod(print)}), plain) is None
