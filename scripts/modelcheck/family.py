@@ -1,5 +1,6 @@
 """What a model family provides, and finding one by its name."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -96,6 +97,7 @@ def family_modules() -> dict[str, ModuleType]:
     return {name: _module(name) for name in sorted(_roots())}
 
 
+@functools.cache
 def _roots() -> dict[str, str | Path]:
     return {name: root for root in (BUNDLED, SETTINGS.project) if root for name in files_in(root, "families")}
 

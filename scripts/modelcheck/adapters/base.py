@@ -80,9 +80,11 @@ class Adapter(Protocol):
         return None
 
     def register(self, architectures: Iterable[str]) -> None:
-        """Given a class, the registry does not inspect it in a subprocess, which would import all of vLLM again."""
+        """Load their classes. The registry would inspect a model in a new process, which imports all of vLLM again."""
         from vllm import ModelRegistry
+        from vllm.model_executor.models import registry
 
+        registry._run_in_subprocess = lambda function: function()
         for name in architectures:
             ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
 

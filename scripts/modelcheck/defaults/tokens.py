@@ -1,11 +1,12 @@
 """A tokenizer with the special tokens that a processor's and a model's source speak of."""
 
 import ast
+import functools
 import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import transformers
 
@@ -41,15 +42,28 @@ def _likely_name(token: str) -> str:
     return re.sub(r"^end_of_(.*)", r"\1_end", re.sub(r"^begin_of_(.*)", r"\1_start", word)) + "_token"
 
 
+class _Mentions(NamedTuple):
+    asked_for: list[str]
+    named: list[tuple[str, str]]
+    tokens: list[str]
+
+
+@functools.cache
+def _mentions(module: str) -> _Mentions:
+    """Most families share their base classes' modules, which are long."""
+    tree = ast.parse(source := inspect.getsource(sys.modules[module]))
+    asked_for = re.findall(r"tokenizer\.(\w+_token)(?:_id)?\b", source)
+    return _Mentions(asked_for, list(_named_in(tree)), list(_tokens_in(tree)))
+
+
 def tokenizer_for(classes: Iterable[type], given: Mapping[str, str]) -> tuple[Any, dict[str, int]]:
     """Also the tokens' ids, by the names under which a configuration may ask for them."""
     modules = dict.fromkeys(each.__module__ for each in classes if not each.__module__.startswith(_GENERAL_MODULES))
-    sources = [inspect.getsource(sys.modules[name]) for name in modules]
-    trees = list(map(ast.parse, sources))
-    asked_for = re.findall(r"tokenizer\.(\w+_token)(?:_id)?\b", "".join(sources))
+    found = list(map(_mentions, modules))
+    asked_for = [name for each in found for name in each.asked_for]
     named = {name: f"<|{name}|>" for name in (*_USUAL, *asked_for) if not name.startswith("add_")}
-    named |= dict(reversed([pair for tree in trees for pair in _named_in(tree)])) | dict(given)
-    special = list(dict.fromkeys([*named.values(), *(token for tree in trees for token in _tokens_in(tree))]))
+    named |= dict(reversed([pair for each in found for pair in each.named])) | dict(given)
+    special = list(dict.fromkeys([*named.values(), *(token for each in found for token in each.tokens)]))
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=character_tokenizer(special),
         extra_special_tokens={name: token for name, token in named.items() if name not in _USUAL},

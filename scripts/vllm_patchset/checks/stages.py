@@ -159,7 +159,8 @@ def _follow_the_patches(runner: Runner, report: Report) -> None:
 
 
 def run_checks(runner: Runner, selection: Selection = Selection()) -> Report:
-    if subprocess.run([runner.python, "-c", "import pytest"], cwd="/", capture_output=True).returncode:
+    find = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('pytest'))"
+    if subprocess.run([runner.python, "-c", find], cwd="/", capture_output=True).returncode:
         raise MachineError(f"The tests need pytest in {runner.python}. `syncs` does without it.")
     report = Report(runner.versions[PATCHED], [each.patch for each in runner.series.steps], runner.engine, selection)
     if selection.is_whole or selection.patch:
