@@ -28,6 +28,12 @@ def series_copy(tmp_path):
     return tmp_path
 
 
+@pytest.fixture
+def any_index(monkeypatch):
+    """For a test that resolves old public packages. A partial mirror among the machine's indexes may lack those."""
+    monkeypatch.setenv("UV_INDEX_STRATEGY", "unsafe-best-match")
+
+
 def pytest_collection_modifyitems(config, items):
     if version := config.getoption("--release"):
         marks = {item: item.get_closest_marker("releases") for item in items}

@@ -20,6 +20,7 @@ def change(folder, subject, old, new):
     tool(folder, "export")
 
 
+@pytest.mark.usefixtures("any_index")
 @pytest.mark.parametrize(("version", "has_engine"), [("0.19.1", False), ("0.33.0", True), ("0.34.0", True)])
 def test_a_harmless_patch_is_released_and_a_broken_backport_is_not(
     project, tmp_path, pytestconfig, version, has_engine

@@ -13,6 +13,8 @@ from vllm_patchset.upstream.environment import install_wheel, interpreter
 
 PIN = ("--pin", "0.11.0")
 
+pytestmark = pytest.mark.usefixtures("any_index")
+
 
 def test_the_empty_target(series_copy, monkeypatch):
     monkeypatch.setenv("VLLM_TARGET_DEVICE", "empty")
