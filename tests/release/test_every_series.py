@@ -19,15 +19,25 @@ from vllm_patchset.series.replay import replay
 from vllm_patchset.system.git import Repository
 
 
-@pytest.fixture(params=Project.bundled().versions())
+@pytest.fixture(scope="module", params=Project.bundled().versions())
 def pin(project, request):
     return project.pin(request.param)
 
 
+@pytest.fixture(scope="module")
+def applied(project, pin, tmp_path_factory):
+    """A copy of the project, its checkout, and the commit at which that was made."""
+    shutil.copytree(project.patches, (root := tmp_path_factory.mktemp("applied")) / "patches")
+    copy = Project(root)
+    made = Repository(make_checkout(copy, replay(copy.pin(pin.version), Index())))
+    return copy, made, made.resolve("HEAD")
+
+
 @pytest.fixture
-def checkout(pin, series_copy):
-    copy = Project(series_copy)
-    return Repository(make_checkout(copy, replay(copy.pin(pin.version), Index())))
+def checkout(applied):
+    _, made, head = applied
+    yield made
+    made.run("reset", "--hard", head)
 
 
 def test_the_wheel_is_the_official_one_with_the_series(pin, series_copy):
@@ -37,8 +47,9 @@ def test_the_wheel_is_the_official_one_with_the_series(pin, series_copy):
     wheel.unlink()
 
 
-def test_apply_then_export_changes_no_byte(checkout, pin, tmp_path):
-    assert export(Project(tmp_path), Project(tmp_path).pin(pin.version)) == []
+def test_apply_then_export_changes_no_byte(applied, pin):
+    copy, *_ = applied
+    assert export(copy, copy.pin(pin.version)) == []
 
 
 def test_git_am(checkout, pin):
@@ -50,10 +61,10 @@ def test_git_am(checkout, pin):
     assert checkout.resolve("HEAD^{tree}") == expected
 
 
-def test_quilt(checkout, pin, tmp_path):
+def test_quilt(checkout, pin):
     expected = checkout.resolve("HEAD^{tree}")
     checkout.run("reset", "--hard", "upstream")
-    variables = os.environ | {"QUILT_PATCHES": str(tmp_path / "patches" / pin.version)}
+    variables = os.environ | {"QUILT_PATCHES": str(pin.folder)}
     subprocess.run(["quilt", "--quiltrc", "-", "push", "-aq", "--fuzz=0"], cwd=checkout.path, env=variables, check=True)
     shutil.rmtree(checkout.path / ".pc")
     checkout.run("add", "--all")
