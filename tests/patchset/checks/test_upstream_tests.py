@@ -178,3 +178,9 @@ def test_the_model_tests_reach_loopback_and_no_other_host(event):
     script = "import sys; from modelcheck.wire.offline import go_offline; go_offline()\n"
     script += f"for host in ('127.0.0.1', '::1', 'localhost', 'example.invalid'): sys.audit({event})"
     assert last_words(script).endswith("run offline, and something tried to reach 'example.invalid'.")
+
+
+def test_upstreams_tests_are_refused_a_look_up_at_once():
+    script = "from modelcheck.probes.upstream_tests import _refuse_other_hosts as refuse\n"
+    script += "for host in ('localhost', 'hub.invalid'): refuse('socket.getaddrinfo', (host, 443))"
+    assert last_words(script).endswith("This test needs 'hub.invalid', and runs offline.")

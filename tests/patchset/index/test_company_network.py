@@ -428,6 +428,7 @@ def test_a_setting_that_is_not_honoured_is_named(configure, capsys, settings, na
         ({"PIP_INDEX_URL": "https://127.0.0.1:1", "PIP_TRUSTED_HOST": "127.0.0.1:port"}, "is not a host or host:port"),
         ({"PIP_PROXY": "ftp://me:s3cret@127.0.0.1:1"}, "(PIP_PROXY) is not an http or https URL"),
         ({"PIP_PROXY": "socks5://me:s3cret@127.0.0.1:1"}, "(PIP_PROXY) needs the package socksio"),
+        ({"pip.conf": "[global]\ns3cret"}, "pip.conf:2 is not `key = value`"),
         ({"UV_CONFIG_FILE": "missing.toml"}, "UV_CONFIG_FILE: missing.toml: No such file"),
     ],
 )

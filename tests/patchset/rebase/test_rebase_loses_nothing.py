@@ -28,7 +28,7 @@ def old(bench, index):
 
 @pytest.fixture
 def new(old):
-    old.run("rebase", "--onto=2.0", code=1)
+    assert "faster.patch conflicts. Resolve it in" in old.run("rebase", "--onto=2.0", code=1).err
     return Workbench(old.root, "2.0")
 
 

@@ -12,6 +12,8 @@ import pytest
 from vllm_patchset.series.patchfile import size
 from vllm_patchset.series.patchfile.reader import parse_patches
 from vllm_patchset.system import tree
+from vllm_patchset.system.errors import TooLarge
+from vllm_patchset.system.files import read_toml
 from vllm_patchset.system.python_source import MOST_TOKENS
 from workbench import FASTER_DIFF, git
 
@@ -124,3 +126,10 @@ def test_toml_beyond_the_limits(bench, text, message):
 
 def test_a_file_without_an_end(bench):
     assert "may have 50 MB" in bench.run("import", "/dev/zero", code=2).err
+
+
+def test_a_long_dotted_key_never_reaches_the_parser(tmp_path, monkeypatch):
+    (file := tmp_path / "long.toml").write_text("a." * 100 + "a = 1\n")
+    monkeypatch.delattr("tomllib.loads")
+    with pytest.raises(TooLarge, match="levels deep"):
+        read_toml(file)
