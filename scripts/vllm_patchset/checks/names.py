@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from vllm_patchset.checks.source_index import SourceIndex, module_of
@@ -48,10 +48,8 @@ def missing_names(
     runner: Runner, index: SourceIndex, paths: Collection[str], existing: Collection[str]
 ) -> Iterator[Missing]:
     """What ty finds in these files once patched, and not on stock. `existing` are dotted names that it cannot see."""
-    sources: Mapping[str, Mapping[str, bytes]] = {STOCK: index.stock, PATCHED: index.sources}
-    stock, patched = (
-        type_errors(runner, build, [path for path in paths if path in sources[build]]) for build in sources
-    )
+    patched = type_errors(runner, PATCHED, [path for path in paths if path in index.sources])
+    stock = type_errors(runner, STOCK, sorted({each.file for each in patched if each.file in index.stock}))
     before, after = (Counter((each.file, each.message) for each in found) for found in (stock, patched))
     for finding in patched:
         key, is_call = (finding.file, finding.message), finding.rule in (*CALL_RULES, *TYPED_CALL_RULES)
