@@ -8,6 +8,13 @@ import pytest
 from vllm_patchset.series.project import Project
 
 PROJECT = Project(Path(__file__).parents[2])
+LONG = (
+    "test_a_patch_that_passed_and_broke_models.py",
+    "test_own_family.py",
+    "test_real_accuracy.py",
+    "test_real_benchmarks.py",
+    "test_real_models.py",
+)
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +41,17 @@ def any_index(monkeypatch):
     monkeypatch.setenv("UV_INDEX_STRATEGY", "unsafe-best-match")
 
 
+def _turn(item):
+    """The releases take longest, so they start at once. The tool's tests often wait, so they run beside those."""
+    if item.path.name == "test_real_release.py":
+        return 0
+    if item.path.parent != Path(__file__).parent:
+        return 1
+    return 2 if item.path.name in LONG else 3
+
+
 def pytest_collection_modifyitems(config, items):
     if version := config.getoption("--release"):
         marks = {item: item.get_closest_marker("releases") for item in items}
         items[:] = [item for item, mark in marks.items() if mark and PROJECT.pin(*mark.args).version == version]
-    # The releases take longer than all else together, so they go to the first worker at once.
-    items.sort(key=lambda item: item.path.name != "test_real_release.py")
+    items.sort(key=_turn)
