@@ -12,7 +12,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
@@ -24,10 +23,18 @@ from modelcheck.wire.protocol import loads
 Trace = Callable[[FrameType, str, Any], Any]
 
 
-@cache
-def _positions(code: CodeType, file: str) -> list[tuple[int | None, ...]]:
-    """The file is part of the key because code objects from two files can compare equal."""
-    return list(code.co_positions())
+class _Code:
+    """A code object of a changed file. Its places in the source are numbered, and 0 stands for none."""
+
+    def __init__(self, code: CodeType, spans: list[list[int]]) -> None:
+        self.code = code  # Its id must stay its own.
+        is_function = code.co_flags & inspect.CO_OPTIMIZED
+        self.is_watched = not is_function or any(first <= code.co_firstlineno <= last for first, last in spans)
+        positions = [None if None in each else each for each in code.co_positions()] if self.is_watched else []
+        self.places = list(dict.fromkeys([None, *positions]))
+        numbers = {place: number for number, place in enumerate(self.places)}
+        self.number_by_instruction = [numbers[each] for each in positions]
+        self.seen_after = [set[int]() for _ in self.places]
 
 
 def _owner(frame: FrameType) -> str | None:
@@ -46,6 +53,7 @@ class Tracer:
         self._out = os.open(out, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         self._write = os.write  # A test may replace it.
         self._seen: set[tuple[object, ...]] = set()
+        self._codes: dict[int, _Code] = {}  # By id: hashing one is slow, and those of two files can compare equal.
 
     def _record(self, *fact: object) -> None:
         if fact not in self._seen:
@@ -56,24 +64,28 @@ class Tracer:
         # This runs for every call. Reading `f_code` first would start the audit hooks each time.
         if (file := frame.f_globals.get("__file__")) not in self.spans or (code := frame.f_code).co_filename != file:
             return None
-        is_function = code.co_flags & inspect.CO_OPTIMIZED
-        if is_function and not any(first <= code.co_firstlineno <= last for first, last in self.spans[file]):
-            return None
+        if (known := self._codes.get(id(code))) is None:
+            known = self._codes[id(code)] = _Code(code, self.spans[file])
+        return self._follow(frame, file, known) if known.is_watched else None
+
+    def _follow(self, frame: FrameType, file: str, known: _Code) -> Trace:
         if owner := _owner(frame):
-            self._record("class", file, code.co_firstlineno, owner)
+            self._record("class", file, known.code.co_firstlineno, owner)
         if scenario := os.environ.get("MODELCHECK_SCENARIO"):
-            self._record("scenario", file, code.co_firstlineno, scenario)
-        positions, previous = _positions(code, file), None
+            self._record("scenario", file, known.code.co_firstlineno, scenario)
+        places, numbers, seen_after, previous = known.places, known.number_by_instruction, known.seen_after, 0
 
         def on_step(frame: FrameType, event: str, argument: Any) -> Trace:
             nonlocal previous
-            if event == "opcode" and None not in (position := positions[frame.f_lasti // 2]):
-                self._record("step", file, previous, position)
-                previous = position
+            if event == "opcode" and (number := numbers[frame.f_lasti // 2]):
+                if number not in seen_after[previous]:
+                    self._record("step", file, places[previous], places[number])
+                    seen_after[previous].add(number)
+                previous = number
             elif event == "return":
-                self._record("step", file, previous, None)
+                self._record("step", file, places[previous], None)
             elif event == "exception":
-                previous = None
+                previous = 0
             return on_step
 
         frame.f_trace = on_step  # From 3.13, opcodes are turned on only for a frame that has its function.
