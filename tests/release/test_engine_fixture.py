@@ -7,8 +7,14 @@ from vllm_patchset.surveys.census_record import load_record
 
 TEST = """
 import pytest
+import torch
 
 from modelcheck.requests import Audio, Image, Request, Video
+
+
+@pytest.mark.parametrize("device", ["cuda"])
+def test_a_parameter_of_that_name_does_not_take_the_device_away(device):
+    assert torch.ones(1, device=device).is_cuda
 
 
 @pytest.mark.parametrize(("model", "kind"), {cases})
@@ -24,8 +30,8 @@ SOME = [("paligemma", "image"), ("qwen2-vl", "video"), ("qwen3-vl-moe", "image")
 
 def test_each_family_takes_its_media(project, series_copy, request):
     names = "\n".join(load_record(project.pin("tracking").folder))
-    every = re.findall(r"(?m)^(.+)-1-(image|video|audio)$", names)
+    every = re.findall(r"(?m)^([^+\n]+)-1-(image|video|audio)$", names)  # A "+" marks other settings of a family.
     cases = every if request.config.getoption("--census") else SOME
     assert set(SOME) < set(every)
     (series_copy / "test_families.py").write_text(TEST.format(cases=cases))
-    assert f"{len(cases)} passed" in tool(series_copy, "test", "--pin", "tracking", "test_families.py").out
+    assert f"{len(cases) + 1} passed" in tool(series_copy, "test", "--pin", "tracking", "test_families.py").out

@@ -31,14 +31,20 @@ def pytest_configure() -> None:
 
 
 @pytest.fixture(scope="session", autouse=SETTINGS.has_engine)
-def device() -> Iterator[synccount.Device]:
-    """The simulated GPU. Where an engine can run, it is open for every test."""
+def _simulation() -> Iterator[synccount.Device]:
+    """It has a name of its own, since a test's parameter `device` takes the place of that fixture."""
     with synccount.open_device("simulated") as opened:
         yield opened
 
 
 @pytest.fixture(scope="session")
-def engine(device: synccount.Device) -> Callable[..., "Engine"]:
+def device(_simulation: synccount.Device) -> synccount.Device:
+    """The simulated GPU. Where an engine can run, it is open for every test."""
+    return _simulation
+
+
+@pytest.fixture(scope="session")
+def engine(_simulation: synccount.Device) -> Callable[..., "Engine"]:
     """`engine(model, **settings)` gives a running engine, shared between tests."""
     from modelcheck.engine import engine_for  # Proofs without an engine need not have what this imports.
 
