@@ -169,9 +169,6 @@ def test_the_installed_counter_and_its_plugin_need_only_torch(project, clone, fo
 
 
 def test_a_planted_sync_stops_the_release(series_copy):
-    (series_copy / "patches/0.11.0/series").write_text("")
-    for patch in series_copy.glob("patches/0.11.0/*.patch"):
-        patch.unlink()
     file = tool(series_copy, "apply", "--pin", "0.11.0").path / "vllm/model_executor/models/qwen3_vl.py"
     lines = file.read_text().splitlines(keepends=True)
     number = lines.index("        hidden_states = hidden_states + pos_embeds\n") + 1
