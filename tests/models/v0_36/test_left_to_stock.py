@@ -1,4 +1,4 @@
-"""What each shortcut refuses. Most fall back when they fail, so a comparison of results would not miss a refusal."""
+"""What each shortcut refuses. Most fall back when they fail, so results alone would not show a missing refusal."""
 
 import importlib
 from contextlib import closing
