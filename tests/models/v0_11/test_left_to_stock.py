@@ -78,3 +78,10 @@ def test_a_batch_for_no_device_stays_on_the_host():
     items = PixelPath("qwen2.5-vl", checkpoint("qwen2.5-vl")).items("image", [Image(64, 96).render()])
     ((_, _, batch),) = group_mm_kwargs_by_modality(items)
     assert batch["pixel_values"].is_cpu
+
+
+@needs_qwens
+def test_for_a_device_other_than_a_gpu_the_host_makes_the_patches():
+    items = PixelPath("qwen2.5-vl", checkpoint("qwen2.5-vl")).items("image", [Image(64, 96).render()])
+    (item,), may_pin = importlib.import_module("vllm.multimodal.pixel_field").expand_pixels(items, "meta", True)
+    assert (item["pixel_values"].data.is_cpu, may_pin) == (True, True)

@@ -168,3 +168,13 @@ def test_gemma4s_frames_become_pictures_only_where_that_matters(settings, makes_
         found = gemma4_clip(*case)
     assert pillow.fromarray.called == makes_pictures
     assert found == on_stock(gemma4_clip, *case)
+
+
+@needs_the_patch
+def test_a_plugins_gemma4_processor_still_gets_pictures():
+    with closing(new_front_end("gemma4")) as front_end:
+        processor = front_end.renderer.mm_processor
+        processor.__class__ = type("Plugin", (type(processor),), {"__module__": "plugin"})
+        with mock.patch("vllm.model_executor.models.gemma4_mm.PILImage", wraps=PIL.Image) as pillow:
+            assert outcome(front_end, question([sent("video", small_file("video"))]))["items"]
+    assert pillow.fromarray.called

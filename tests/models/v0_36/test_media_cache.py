@@ -88,6 +88,33 @@ def test_the_switch_decodes_it_again():
     assert len(decodes) == 2
 
 
+@needs_the_patch
+@pytest.mark.parametrize("is_plugin", [False, True])
+def test_only_a_plugins_processor_is_called_when_nothing_is_missing(is_plugin):
+    with closing(new_front_end("qwen3-vl")) as front_end:
+        processor = front_end.renderer.mm_processor
+        if is_plugin:
+            processor.__class__ = type("Plugin", (type(processor),), {"__module__": "plugin"})
+        ask(front_end, [image()])
+        with mock.patch.object(processor, "_process_mm_items", wraps=processor._process_mm_items) as process:
+            ask(front_end, [image()])
+    assert process.called == is_plugin
+
+
+@needs_the_patch
+def test_a_prompt_that_skips_the_cache_leaves_nothing_in_that_of_its_request():
+    with closing(new_front_end("qwen3-vl")) as front_end:
+        real = front_end.renderer._media_pipeline.process
+
+        def skipping(*args, **options):
+            return real(*args, **options | {"skip_mm_cache": True})
+
+        with mock.patch.object(front_end.renderer._media_pipeline, "process", skipping):
+            first = as_received(ask(front_end, [image()], is_async=False))
+        assert all(first["items"])
+        assert as_received(ask(front_end, [image()])) == first
+
+
 def outcomes(model, folder, options, variables, requests):
     """Each request twice, since the second finds what the first has left."""
     with with_variables(**variables), closing(new_front_end(model, folder, **options)) as front_end:
@@ -280,7 +307,8 @@ def test_a_result_that_was_made_of_neither_the_cache_nor_the_media_is_dropped():
         real = front_end.renderer._process_multimodal
 
         def heedless(prompt, media, **options):
-            return {} if media["image"][0] is None else real(prompt, media, **options)
+            hashes = {"image": [mm_hash for *_, mm_hash in first["hashes"]]}
+            return {"mm_hashes": hashes} if media["image"][0] is None else real(prompt, media, **options)
 
         with mock.patch.object(front_end.renderer, "_process_multimodal", heedless):
             assert as_received(ask(front_end, [image()])) == first | {"items": [None]}
