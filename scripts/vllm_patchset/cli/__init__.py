@@ -1,6 +1,7 @@
 """The command line. It parses and prints; the work is done by the modules that it calls."""
 
 import errno
+import gc
 import io
 import signal
 import sys
@@ -14,6 +15,9 @@ from vllm_patchset.system import cache
 from vllm_patchset.system.errors import BadInput, MachineError, PatchsetError
 from vllm_patchset.system.progress import note
 from vllm_patchset.system.terminal import filtered_output, for_errors
+
+YOUNG_OBJECTS = 100_000
+"""How many are made between two collections. The checks keep millions of syntax nodes, which a full one visits."""
 
 
 def _exit_code() -> int:
@@ -56,4 +60,5 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     sys.excepthook = lambda _, error, __: note(for_errors("".join(traceback.format_exception(error)).rstrip()))
+    gc.set_threshold(YOUNG_OBJECTS)
     sys.exit(run())
