@@ -14,13 +14,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    MethodDescriptorType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 from modelcheck.wire.messages import TracerJob
 from modelcheck.wire.protocol import loads
 
 Trace = Callable[[FrameType, str, Any], Any]
+_COMPILED = (BuiltinFunctionType, MethodDescriptorType, MethodWrapperType, WrapperDescriptorType)
 
 
 class _Code:
@@ -110,8 +119,25 @@ class Tracer:
 
         executor.__call__ = call
 
+    def _pause_in_simulation(self, mode: Any) -> None:
+        """Only in torch's compiled functions on its own tensors. Other operators and subclasses may be vLLM's."""
+        simulate = mode.__torch_function__
+
+        def call(own: Any, function: Any, kinds: Any, *args: Any, **kwargs: Any) -> Any:
+            outer = sys.gettrace()
+            if isinstance(function, _COMPILED) and (not kinds or kinds == (sys.modules["torch"].Tensor,)):
+                sys.settrace(None)
+            try:
+                return simulate(own, function, kinds, *args, **kwargs)
+            finally:
+                sys.settrace(outer)
+
+        # The counter blames the innermost frame outside its own folder.
+        call.__code__ = call.__code__.replace(co_filename=f"{simulate.__code__.co_filename} (tracer)")
+        mode.__torch_function__ = call
+
     def pause_in_other_files(self) -> None:
-        """Python is two to four times slower while it traces. Imports and interpreted kernels are most of a run."""
+        """Python is two to four times slower while it traces. Imports, kernels and the simulation are most of a run."""
         execute = SourceFileLoader.exec_module
 
         def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
@@ -119,6 +145,9 @@ class Tracer:
                 execute(loader, module)
             if loader.name == "triton.runtime.interpreter" and hasattr(module, "GridExecutor"):
                 self._pause_in_kernels(module.GridExecutor)
+            # From 3.12, each switch makes Python instrument all running code anew.
+            if loader.name == "synccount.simulated.functions" and sys.version_info < (3, 12):
+                self._pause_in_simulation(module.FunctionMode)
 
         SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
 
