@@ -7,17 +7,25 @@ from modelcheck.defaults.registry import families_by_name
 from modelcheck.encoded import picture_file, scene
 from modelcheck.family import all_families
 from modelcheck.front_ends import question
-from modelcheck.official import start_on_stock
+from modelcheck.official import on_stock, start_on_stock
 from modelcheck.wire.settings import SETTINGS
 
 RELEASES = ">=0.36.dev0"
 
 
+def is_guess(model):
+    return model not in {each.name for each in all_families()}
+
+
 def outcomes(model, folder, requests):
-    families_by_name()[
-        model
-    ].tiny()  # That of Ovis also tells vLLM the tiny vocabulary's ids, which each process needs.
-    front_end = new_front_end(model, folder)
+    """None if the family is a guess, and its front end does not start."""
+    try:
+        families_by_name()[model].tiny()  # That of Ovis tells vLLM the tiny vocabulary's ids, which each process needs.
+        front_end = new_front_end(model, folder)
+    except Exception:
+        if is_guess(model):
+            return None
+        raise
     taken = {
         name: [sent(modality, file) for modality, file in items]
         for name, items in requests.items()
@@ -26,14 +34,6 @@ def outcomes(model, folder, requests):
     found = {name: outcome(front_end, question(parts)) for name, parts in taken.items()}
     front_end.close()
     return found
-
-
-def loads(model):
-    try:
-        new_front_end(model).close()
-    except Exception:
-        return False
-    return True
 
 
 @pytest.fixture(scope="module")
@@ -53,16 +53,16 @@ def requests():
 
 @pytest.mark.parametrize("model", SETTINGS.families or list(families_by_name()))
 def test_the_engine_gets_what_stock_sends_it(model, requests):
-    is_guess = model not in {each.name for each in all_families()}
-    if is_guess:
-        with start_on_stock(loads, model) as stocks:
-            does_load = loads(model)
-        assert does_load == stocks.result()
-        if not does_load:
-            return
-    case = (model, folder_of(model), requests)
+    try:
+        case = (model, folder_of(model), requests)
+    except Exception:
+        if not is_guess(model):
+            raise
+        assert on_stock(outcomes, model, None, {}) is None  # Stock then makes the folder itself.
+        return
     with start_on_stock(outcomes, *case) as stocks:
         ours = outcomes(*case)
     assert ours == stocks.result()
-    firsts = [found for name, found in ours.items() if name.startswith("new ")]
-    assert is_guess or any(not isinstance(found, str) and all(found["items"]) for found in firsts), firsts
+    if not is_guess(model):
+        firsts = [found for name, found in ours.items() if name.startswith("new ")]
+        assert any(not isinstance(found, str) and all(found["items"]) for found in firsts), firsts
