@@ -140,9 +140,10 @@ def test_the_bundled_guards_state_their_releases_and_go_on_after_them(tmp_path):
     assert files
     assert [file for file in files if stated(file, "RELEASES") is None] == []
     later = {file for file in files if is_among(releases_of(file), Version("0.37.0"))}
-    twins = Project.bundled().model_tests / "v0_35/test_host_pixels.py"  # Later series have no twin processors.
+    # Later series have no twin processors.
+    twins = {Project.bundled().model_tests / f"v0_35/test_{name}.py" for name in ("host_pixels", "left_to_stock")}
     imitation = Project.bundled().model_tests / "v0_36/test_sync_check.py"  # It tests the adapter, and no patch.
-    assert later == {file for file in files if file.parent.name != "v0_11"} - {twins, imitation}
+    assert later == {file for file in files if file.parent.name != "v0_11"} - {*twins, imitation}
     for folder, releases in {"v0_11": "==0.11.*", "v0_35": ">=0.35", "mine": ""}.items():
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "test_old.py").write_text("")
