@@ -1,8 +1,11 @@
-"""The tracer pauses inside the simulated GPU. That must hide none of a patch's code, and move no sync's site."""
+"""The tracer in the simulated GPU, where that of 3.11 pauses. It must hide no patched code, and move no sync's site."""
 
-import json
 from types import SimpleNamespace
 
+import pytest
+
+from modelcheck.wire.messages import TracerJob
+from modelcheck.wire.protocol import dumps
 from real_tool import run
 from vllm_patchset.index.client import Index
 from vllm_patchset.runner.libraries import link_libraries
@@ -31,15 +34,29 @@ with synccount.open_device("simulated"), synccount.count_syncs() as log:
     step()
 print(*(f"{site.file}:{site.line}" for site in log.sites))
 """
+AS_ON_3_11 = """
+import runpy, sys
+from modelcheck.probes import tracer
+from modelcheck.probes.tracer import settrace
+
+def follow(frame, watched, follow=settrace._follow):
+    frame.f_trace = follow(frame, watched)
+    frame.f_trace_opcodes = True  # From 3.13, this counts only once the frame has its function.
+    return frame.f_trace
+
+sys._getframe().f_trace_opcodes = True  # 3.12 reports no opcodes unless a frame has asked before tracing starts.
+tracer.start, settrace._follow = settrace.start, follow
+runpy.run_module(tracer.__name__, run_name="__main__")
+"""
 
 
-def test_custom_operators_and_subclasses_are_still_followed(project, tmp_path):
+@pytest.mark.parametrize("start", [("-m", "modelcheck.probes.tracer"), ("-c", AS_ON_3_11)], ids=["own", "3.11's"])
+def test_custom_operators_and_subclasses_are_still_followed(project, tmp_path, start):
     link_libraries(tmp_path)
     (subject := tmp_path / "subject.py").write_text(SUBJECT)
-    job = {"protocol": 1, "spans": {str(subject): [[1, 100]]}, "out": str(tmp_path / "trace")}
-    (tmp_path / "job.json").write_text(json.dumps(job))
+    (tmp_path / "job.json").write_text(dumps(TracerJob({str(subject): [[1, 100]]}, str(tmp_path / "trace"))))
     python = (interpreter(project.pin(), Index()), "-E", "-X", f"pycache_prefix={cache.root() / 'bytecode'}")
-    printed = run(*python, "-m", "modelcheck.probes.tracer", "job.json", "-m", "subject", folder=tmp_path).out
+    printed = run(*python, *start, "job.json", "-m", "subject", folder=tmp_path).out
     assert printed.split() == [f"{subject}:13"]
     trace = read_trace(SimpleNamespace(scratch=tmp_path, in_source=str))[str(subject)]
     marked = {number for number, line in enumerate(SUBJECT.splitlines(), 1) if line.endswith("# Runs.")}

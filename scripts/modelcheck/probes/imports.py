@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from modelcheck.probes import tracer
 from modelcheck.probes.classes import functions_of, missing_attributes
 from modelcheck.probes.delivered import HiddenLibraries
 from modelcheck.probes.forks import in_forks
@@ -120,7 +121,7 @@ def main(job: ImportJob, out: Path) -> None:
             failed += [module] if failure else []
             undelivered |= {module: failure} if failure and is_hidden else {}
         latest.write_text("")
-        sys.settrace(None)
+        tracer.stop()
         libraries = [name for name in sys.modules if name.partition(".")[0] not in ("vllm", "__main__")]
         imports = _undelivered(job.imports, hidden)
         hidden.show()  # Whoever installs those libraries uses these modules, so they are checked too.
@@ -152,7 +153,7 @@ def main(job: ImportJob, out: Path) -> None:
 
     # Whether a cycle of imports breaks depends on where it is entered, and one failure can cause the next. So the
     # changed modules, and all that have failed, get a process each, in which only the other libraries are loaded.
-    sys.settrace(None)
+    tracer.stop()
     for library in libraries:
         with suppress(BaseException):
             importlib.import_module(library)

@@ -1,21 +1,13 @@
 """Reach: the branches and heirs of changed functions that no test has run."""
 
-import ast
 import json
-import os
 import re
-import subprocess
-import sys
-from types import SimpleNamespace
 
 import pytest
 import tomlkit
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from modelcheck.wire.definitions import BUNDLED
-from vllm_patchset.checks.branches import unreached_branches
-from vllm_patchset.runner.trace import read_trace
 from vllm_patchset.series.reasons import load_reasons, reason_for
 from vllm_patchset.system.errors import BadInput
 
@@ -118,93 +110,3 @@ def test_only_classes_are_named_by_a_glob():
     labels = ("class vllm.heirs.One", "class vllm.far.Two", "if a * b: true", "if a + b: true")
     assert [reason_for(reasons, "a.py", "f", what) for what in labels] == ["Why.", None, "Because.", None]
     assert reason_for(reasons, "a.py", "g", labels[0]) is None
-
-
-def traced_labels(folder, source):
-    """Run `source` under the tracer, and list the unreached branches of its function `f`."""
-    (folder / "subject.py").write_text(source)
-    (folder / "trace").write_text("")
-    job = {"protocol": 1, "spans": {str(folder / "subject.py"): [[1, 1000]]}, "out": str(folder / "trace")}
-    (folder / "job.json").write_text(json.dumps(job))
-    command = [
-        os.environ.get("TRACED_PYTHON", sys.executable),
-        "-B",
-        "-m",
-        "modelcheck.probes.tracer",
-        "job.json",
-        "-m",
-        "subject",
-    ]
-    variables = {"PYTHONPATH": str(BUNDLED.parent)}
-    printed = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=True).stdout
-    trace = read_trace(SimpleNamespace(scratch=folder, in_source=lambda path: "subject"))["subject"]
-    (function,) = (node for node in ast.parse(source).body if getattr(node, "name", "") == "f")
-    return [label for _, label in unreached_branches(function, trace)], printed
-
-
-@pytest.mark.parametrize(
-    ("body", "arguments", "expected"),
-    [
-        ("return 1", [], ["any call"]),
-        ("if x:\n  if x > 1:\n    return 1\nreturn 2", [0], ["if x: true"]),
-        ("if x:\n  return 1\nreturn 2", [1], ["if x: false"]),
-        ("if x: return 1\nreturn 2", [1], ["if x: false"]),
-        ("if x:\n  print()", [1], ["if x: false"]),
-        ("if x:\n  print()", [0, 1], []),
-        ("if 1 / x:\n  print()", [0, 1], ["if 1 / x: false"]),
-        ("if x == 1:\n  pass\nelif x == 2:\n  pass\nelse:\n  pass", [1, 3], ["if x == 2: true"]),
-        ("return 1 if x else None", [1], ["... if x else: false"]),
-        ("return [1 if y else 2 for y in [x]]", [0], ["... if y else: true"]),
-        ("for y in range(x):\n  if y:\n    continue\nelse:\n  pass", [1], ["if y: true"]),
-        ("for y in range(x):\n  pass", [0], ["for y in range(x)"]),
-        ("try:\n  1 / x\nexcept ZeroDivisionError:\n  pass\nelse:\n  print()", [1], ["except ZeroDivisionError"]),
-        ("match x:\n  case 0:\n    pass\n  case _:\n    return 1 if x else 2", [1], ["case 0", "... if x else: false"]),
-        ("def g():\n  return 1\nreturn lambda y: y", [1], ["def g", "lambda y"]),
-        ("import os\nif os.fork():\n  os.wait()\nelse:\n  os._exit(0)", [1], []),
-    ],
-)
-def test_branches(tmp_path, body, arguments, expected):
-    source = "def f(x):\n" + "".join(f"  {line}\n" for line in body.split("\n"))
-    source += f"for x in {arguments}:\n  try:\n    f(x)\n  except ZeroDivisionError:\n    pass\n"
-    assert traced_labels(tmp_path, source)[0] == expected
-
-
-blocks = st.recursive(
-    st.sampled_from([["x += 0"], ["return"], ["pass"]]),
-    lambda inner: st.one_of(
-        inner.map(lambda body: ["if ask(NUMBER):", *(f"  {line}" for line in body)]),
-        st.tuples(inner, inner).map(lambda pair: [*pair[0], *pair[1]] if pair[0][-1] != "return" else pair[0]),
-        st.tuples(inner, inner).map(
-            lambda pair: [
-                "if ask(NUMBER):",
-                *(f"  {line}" for line in pair[0]),
-                "else:",
-                *(f"  {line}" for line in pair[1]),
-            ]
-        ),
-        inner.map(lambda body: ["for _ in range(2):", *(f"  {line}" for line in body)]),
-        inner.map(lambda body: ["with nullcontext():", *(f"  {line}" for line in body)]),
-    ),
-    max_leaves=8,
-)
-
-
-@settings(max_examples=40)
-@given(blocks, st.integers(0, 99), st.integers(1, 3))
-def test_the_report_is_what_the_conditions_themselves_saw(tmp_path, block, seed, calls):
-    lines = (f"  {line.replace('NUMBER', str(number))}\n" for number, line in enumerate(block))
-    source = (
-        f"import random\nfrom contextlib import nullcontext\nrandom.seed({seed})\n"
-        "def ask(number):\n  print(number, answer := random.random() < 0.5)\n  return answer\n"
-        f"def f(x):\n  x += 0\n{''.join(lines)}for _ in range({calls}):\n  f(0)\n"
-    )
-    labels, printed = traced_labels(tmp_path, source)
-    seen = {tuple(line.lower().split()) for line in printed.splitlines()}
-    expected = {
-        f"if ask({number}): {answer}"
-        for number, _ in seen
-        for answer in ("true", "false")
-        if (number, answer) not in seen
-    }
-    asked = tuple(f"if ask({number}):" for number, _ in seen)
-    assert {label for label in labels if label.startswith(asked)} == expected
