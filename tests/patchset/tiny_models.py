@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fake_vllm import wheel
 from modelcheck.wire.definitions import BUNDLED
+from vllm_patchset.runner.bytecode import link_bytecode
 
 
 @functools.cache
@@ -31,6 +32,8 @@ def equip(bench):
         for path in (BUNDLED / folder).iterdir():
             if path.stem not in {*faked, "__pycache__"}:
                 (harness / folder / path.name).symlink_to(path)
+                if path.is_dir():
+                    link_bytecode(harness / folder / path.name, path)
 
 
 def add_test_tools(index, shared):

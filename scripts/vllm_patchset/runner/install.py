@@ -11,6 +11,7 @@ from pathlib import Path
 
 from vllm_patchset.index.client import Index
 from vllm_patchset.runner import plain_tree
+from vllm_patchset.runner.bytecode import bytecode_of, link_bytecode, share_bytecode
 from vllm_patchset.runner.core import PATCHED, STOCK, Runner, inherited_variables
 from vllm_patchset.runner.libraries import LIBRARIES, link_libraries
 from vllm_patchset.runner.options import RunOptions
@@ -51,9 +52,11 @@ def _scratch(project: Project) -> Iterator[Path]:
         for build in (STOCK, PATCHED):
             (scratch / build).mkdir()
         try:
+            for name, library in LIBRARIES.items():
+                link_bytecode(scratch / "lib" / name, library)
             yield scratch
         finally:
-            shutil.rmtree(cache.root() / "bytecode" / scratch.relative_to(scratch.anchor), ignore_errors=True)
+            shutil.rmtree(bytecode_of(scratch), ignore_errors=True)
 
 
 def _interpreter(pin: Pin, index: Index, run_options: RunOptions) -> tuple[Path, str]:
@@ -67,18 +70,6 @@ def calibrate(project: Project, pin: Pin, index: Index, python: Path | None = No
     command: list[str | Path] = [python, "-E", "-B", "-m", "synccount", "calibrate", *(["--json"] if as_json else [])]
     with _scratch(project) as scratch:
         return subprocess.run(command, cwd=scratch / "lib").returncode
-
-
-def _share_bytecode(stock: Path, patched: Path) -> None:
-    """Spare the patched build compiling the files that are stock's byte for byte, which is a third of a short run."""
-    compiled_stock, compiled_patched = (cache.root() / "bytecode" / each.relative_to("/") for each in (stock, patched))
-    for compiled in compiled_stock.rglob("*.pyc"):
-        path = compiled.relative_to(compiled_stock)
-        source, twin = (each / path.with_name(path.name.partition(".")[0] + ".py") for each in (stock, patched))
-        if source.is_file() and twin.is_file() and source.read_bytes() == twin.read_bytes():
-            shutil.copystat(source, twin)  # Python takes bytecode for current by its source's size and date.
-            (compiled_patched / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(compiled, compiled_patched / path)
 
 
 def _setting(runner: Runner) -> object:
@@ -115,7 +106,7 @@ def open_runner(
         if wheel:
             folders[PATCHED] = scratch / "installed"
             environment.install_wheel(wheel, python, folders[PATCHED], index)
-            _share_bytecode(folders[STOCK], folders[PATCHED])
+            share_bytecode(folders[STOCK], folders[PATCHED])
         versions = {build: next(folder.glob("vllm-*.dist-info")).stem[5:] for build, folder in folders.items()}
         runner = Runner(project, series, python, folders, versions, scratch, device, run_options.time_limit)
         runner = _with_listing(runner) if wheel else runner
@@ -145,4 +136,5 @@ def runner_for(project: Project, pin: Pin, index: Index, run_options: RunOptions
         python, device = _interpreter(pin, index, run_options)
         folders = {build: scratch / f"{build}-tree" for build in (STOCK, PATCHED)}
         versions = plain_tree.install(run_options.tree, series, folders)
+        share_bytecode(folders[STOCK], folders[PATCHED])
         yield _with_listing(Runner(project, series, python, folders, versions, scratch, device, run_options.time_limit))

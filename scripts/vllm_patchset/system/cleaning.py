@@ -77,10 +77,11 @@ def _clear_entries(folder: Path, root: Path, cleared: Cleared) -> None:
 
 
 def _clear_bytecode(top: Path, cleared: Cleared) -> None:
-    for folder, _, names in os.walk(top, topdown=False):
-        for name in names:
+    for folder, inner, names in os.walk(top, topdown=False):
+        for name in (*names, *(name for name in inner if Path(folder, name).is_symlink())):
+            is_shared = Path(folder, name).is_symlink() and Path(folder, name).readlink().is_relative_to(top)
             # Under PYTHONPYCACHEPREFIX, Python makes no __pycache__ folder.
-            if _BYTECODE.fullmatch(name) and Path(folder).name != "__pycache__":
+            if is_shared or (_BYTECODE.fullmatch(name) and Path(folder).name != "__pycache__"):
                 _remove(Path(folder, name), cleared)
             else:
                 cleared.kept.append(Path(folder, name))
