@@ -134,6 +134,7 @@ def _run_file(session: pytest.Session, name: str) -> None:
     if file.tests is not None:
         names = {item: _name(item) for item in items}
         items = [item for item in items if any(is_under(names[item], test) for test in file.tests)]
+    gc.freeze()  # Upstream's fixtures collect by hand, and would visit all that the file has imported.
     for number, (item, following) in enumerate(zip(items, [*items[1:], None], strict=False), 1):
         if own_seconds() > file.file_seconds:
             _write(config, UpstreamEvent("cut", name, why=f"it was stopped after {file.file_seconds:g} s"))
@@ -153,6 +154,10 @@ def _preload(config: pytest.Config) -> None:
         except Exception as error:
             _write(config, UpstreamEvent("conftest", why=str(error)))
             pytest.exit(f"tests/conftest.py does not load: {error}", returncode=0)
+    # Most files import upstream's helpers, and a fixture resets the compiler after each test.
+    for module in ("tests.utils", "torch._inductor.pattern_matcher"):
+        with suppress(Exception):  # A file that needs it then fails in the same way.
+            importlib.import_module(module)
     # The registry would import all of vLLM again in a new process, for each model that a test names.
     with suppress(Exception):
         registry: Any = importlib.import_module("vllm.model_executor.models.registry")
