@@ -10,6 +10,7 @@ from vllm_patchset.upstream.environment import interpreter
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ONE_TILE = {"mm_processor_kwargs": {"size": {"longest_edge": 512}, "do_image_splitting": False}}
+SHORT = {"max_model_len": 256, "max_num_batched_tokens": 256}  # The engine starts with a step of the greatest size.
 # All but the data and the length of an answer is lm-eval's own for MMMU.
 TASK = """\
 task: colours
@@ -45,7 +46,8 @@ def test_smolvlm_is_scored_on_both_builds(project, series_copy, monkeypatch):
     files = ["*.json", "*.safetensors"]
     download = f"import huggingface_hub as h; h.snapshot_download({MODEL!r}, allow_patterns={files}, local_dir='model')"
     run(interpreter(project.pin("0.11.0"), Index()), "-B", "-c", download, folder=series_copy)
-    options = ("--model=model", f"--task={write_task(series_copy / 'task')}", f"--engine-args={json.dumps(ONE_TILE)}")
+    task = write_task(series_copy / "task")
+    options = ("--model=model", f"--task={task}", f"--engine-args={json.dumps(ONE_TILE | SHORT)}")
     result = json.loads(tool(series_copy, "bench", "accuracy", "--device=cpu", "--pin=0.11.0", "--json", *options).out)
     assert result["scores"] == [{"task": "colours", "metric": "acc", "stock": 1, "patched": 1}]
     assert (result["questions"], result["differing"]) == (2, [])

@@ -33,6 +33,6 @@ def test_smolvlm_from_a_folder_without_its_weights(project, series_copy):
 
 
 def test_whisper_with_its_weights(series_copy):
-    counts, (finding,) = examine(series_copy, "0.11.0", "openai/whisper-tiny")
+    counts, (finding,) = examine(series_copy, "0.11.0", "openai/whisper-tiny", "--device=simulated")
     assert (counts, finding["repeats"], finding["excused"]) == ({"1-audio": [8, 8]}, ["layer"], None)
     assert "isinf" in finding["source"]

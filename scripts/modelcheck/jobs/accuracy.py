@@ -6,6 +6,7 @@ of what the patches change. Here each question is a chat request with its pictur
 
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -135,3 +136,4 @@ def main(job: AccuracyJob, out: Path) -> None:
 
 if __name__ == "__main__":
     main(loads(AccuracyJob, Path(sys.argv[1]).read_text()), Path(sys.argv[2]))
+    os._exit(0)  # Tearing down all that vLLM has imported would take seconds.

@@ -77,3 +77,4 @@ def main(job: ModelJob, out: Path) -> None:
 
 if __name__ == "__main__":
     main(loads(ModelJob, Path(sys.argv[1]).read_text()), Path(sys.argv[2]))
+    os._exit(0)  # Tearing down all that vLLM has imported would take seconds.

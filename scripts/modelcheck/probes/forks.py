@@ -116,7 +116,8 @@ def in_forks(
             running[pid] = _Running(name, guard, Stopwatch(pid), clock)
         if not running:
             return
-        time.sleep(0.01)
+        youngest = min(job.clock[_SECONDS] for job in running.values())
+        time.sleep(min(0.01 + youngest / 100, 0.1))  # Waking up would take a fiftieth of a processor otherwise.
         for pid, job in list(running.items()):
             found, status = os.waitpid(pid, os.WNOHANG)
             if not found:
