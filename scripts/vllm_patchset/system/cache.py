@@ -61,24 +61,31 @@ def entry(name: str, make: Callable[[Path], None], intact: Callable[[Path], bool
     return target
 
 
-def size_and_age(file: Path) -> str:
+def size_and_age(file: str) -> str:
     """A fingerprint for folders that are too large to hash on each use."""
-    status = file.stat()
+    status = os.stat(file)  # noqa: PTH116
     return f"{status.st_size} {status.st_mtime:.0f}"
 
 
-def sealed_folder(name: str, make: Callable[[Path], None], fingerprint: Callable[[Path], str] = sha256_of) -> Path:
-    """An entry that is intact while every file that `make` wrote is as it was."""
+def _digest(file: str) -> str:
+    return sha256_of(Path(file))
+
+
+def sealed_folder(name: str, make: Callable[[Path], None], fingerprint: Callable[[str], str] = _digest) -> Path:
+    """An entry that is intact while every file that `make` wrote is as it was.
+
+    An environment has so many files that making a `Path` of each would take most of the time.
+    """
 
     def make_and_seal(folder: Path) -> None:
         make(folder)
-        files = (file for file in folder.rglob("*") if file.is_file())
-        (folder / SEAL).write_text(json.dumps({str(file.relative_to(folder)): fingerprint(file) for file in files}))
+        files = (str(file).removeprefix(f"{folder}/") for file in folder.rglob("*") if file.is_file())
+        (folder / SEAL).write_text(json.dumps({file: fingerprint(f"{folder}/{file}") for file in files}))
 
     def intact(folder: Path) -> bool:
         try:
             seal = json.loads((folder / SEAL).read_bytes())
-            return all(fingerprint(folder / file) == expected for file, expected in seal.items())
+            return all(fingerprint(f"{folder}/{file}") == expected for file, expected in seal.items())
         except (OSError, ValueError, AttributeError):
             return False
 
