@@ -1,7 +1,5 @@
 """What Python sees: device attributes, moves, factories, and reads that never reach the dispatcher."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -96,8 +94,9 @@ class FunctionMode(TorchFunctionMode):
         to_gpu = on_device(tensor) if move.device is None else _is_gpu(move.device)
         options: dict[str, Any] = {"dtype": move.dtype, "memory_format": move.memory_format}
         if to_gpu == on_device(tensor):
-            with self._during(Call(has_device_input=to_gpu)):
-                return tensor.to(device=CPU if move.device else None, copy=move.copy, **options)
+            options |= {"device": CPU if move.device else None, "copy": move.copy}
+            converted: torch.Tensor = self._during(Call(has_device_input=to_gpu), tensor.to, (), options)
+            return converted
         with self.device.looking_away():
             moved = tensor.to(device=CPU, copy=True, **options)
         # torch pins the result of a non-blocking download.
@@ -123,8 +122,7 @@ class FunctionMode(TorchFunctionMode):
         else:
             has_device_input = any(map(on_device, tensors_in((args, kwargs))))
             is_indexing = name in ("__getitem__", "__setitem__") and on_device(args[0])
-            with self._during(Call(target, has_device_input, is_indexing)):
-                result = func(*args, **kwargs)
+            result = self._during(Call(target, has_device_input, is_indexing), func, args, kwargs)
         return place(result, "pinned") if pin else result
 
     def _from_data(
@@ -143,8 +141,7 @@ class FunctionMode(TorchFunctionMode):
         if target is None:
             target = on_device(args[0] if name == "new_tensor" else data)
         if isinstance(data, torch.Tensor) and on_device(data) == target:
-            with self._during(Call(has_device_input=target)):
-                same_side: torch.Tensor = func(*args, **kwargs)
+            same_side: torch.Tensor = self._during(Call(has_device_input=target), func, args, kwargs)
             return same_side
         if not isinstance(data, torch.Tensor):
             self.device.record("sync", f"item in {name}", sum(map(on_device, tensors_in([data]))))
@@ -156,10 +153,9 @@ class FunctionMode(TorchFunctionMode):
             self.device.transfer(built, name, upload=target, non_blocking=False)
         return place(built, "device") if target else built
 
-    @contextmanager
-    def _during(self, call: Call) -> Iterator[None]:
+    def _during(self, call: Call, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         previous, self.device.call = self.device.call, call
         try:
-            yield
+            return func(*args, **kwargs)
         finally:
             self.device.call = previous

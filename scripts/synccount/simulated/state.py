@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 
@@ -17,8 +17,7 @@ from synccount.simulated.rules import OLDEST, rules_for
 from synccount.simulated.uploads import Uploads
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """What the operators beneath the running Python call need to know about it."""
 
     target: bool | None = None
