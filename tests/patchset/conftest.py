@@ -42,12 +42,13 @@ def patched(bench):
 
 
 @pytest.fixture
-def tools_on_index(tmp_path, index):
-    """The tests share the bytecode of pytest and Python's library, since compiling it would take most of their time."""
+def tools_on_index(tmp_path, index, request):
+    """The tests share bytecode and environments, since making those would take most of their time."""
     add_test_tools(index, tmp_path.parent / "test-tools")
-    (shared := tmp_path.parent / "bytecode").mkdir(exist_ok=True)
     (tmp_path / "cache").mkdir(exist_ok=True)
-    (tmp_path / "cache/bytecode").symlink_to(shared)
+    for name in ("bytecode",) if request.node.get_closest_marker("own_environment") else ("bytecode", "environments"):
+        (shared := tmp_path.parent / name).mkdir(exist_ok=True)
+        (tmp_path / "cache" / name).symlink_to(shared)
 
 
 @pytest.fixture

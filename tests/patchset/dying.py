@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 import traceback
+import warnings
 
 # Each of these comes just before something changes on disk, or before a program that may change something starts.
 _STEPS = {
@@ -25,7 +26,9 @@ def _is_step(event, arguments):
 
 
 def _in_a_fork(action, at_each_step):
-    if pid := os.fork():
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # The other threads serve the index.
+        pid = os.fork()
+    if pid:
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
         os.setpgid(0, 0)

@@ -33,6 +33,7 @@ def test_init_starts_a_repository_and_overwrites_nothing(tmp_path, index):
     assert (mine.root / "patches/pins.toml").read_text() == "# Mine.\n"
 
 
+@pytest.mark.own_environment
 def test_a_release_without_root_through_a_symlink_in_any_locale(locked, tmp_path):
     (tmp_path / "shört cut").symlink_to(locked.root)
     variables = os.environ | {"VLLM_PATCHSET_CACHE": str(tmp_path / "my caché"), "LC_ALL": "C", "PYTHONUTF8": "0"}

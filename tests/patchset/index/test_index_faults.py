@@ -63,6 +63,7 @@ def test_a_page_that_cannot_be_read_is_exit_3(bench, index):
     assert "sent a page that cannot be read" in bench.run("pin", "2.0", code=3).err
 
 
+@pytest.mark.own_environment
 def test_no_password_reaches_a_log_a_report_or_a_wheel(proven, index, tmp_path, monkeypatch):
     index.require_password("user", "s3cr/et")
     assert "needs a user name and password" in proven.run("build", code=3).err

@@ -175,6 +175,7 @@ def test_a_night_that_could_not_end_in_its_commit_does_not_start(bench, index):
     assert not (bench.root / ".work/nightly").exists()
 
 
+@pytest.mark.own_environment
 def test_early_warning_only_rebases(proven, tmp_path):
     (tmp_path / "main/vllm").mkdir(parents=True)
     (tmp_path / "main/vllm/model.py").write_bytes(MODEL.replace(b"x.tolist()", b"len(x)", 1))

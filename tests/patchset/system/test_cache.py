@@ -38,6 +38,7 @@ def test_a_damaged_entry_is_noticed_and_made_again(locked, tmp_path, pattern):
     assert (result.out, "is damaged; making it again" in result.err) == (expected, True)
 
 
+@pytest.mark.own_environment
 def test_a_damaged_environment_is_not_mended_from_uvs_copy_of_the_damage(locked):
     python = environment.interpreter(load_pin(locked.folder), Index())
     next(python.parents[1].glob("lib/*/site-packages/iniconfig.pth")).write_text("rot")
