@@ -26,7 +26,7 @@ def cases(project, pin, tmp_path_factory):
     """From one run of them all, each test's cases as JUnit elements."""
     link_libraries(folder := tmp_path_factory.mktemp("lib"))
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
-    variables |= {"PYTHONPATH": str(folder), "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode")}
+    variables |= {"PYTHONPATH": str(folder), "PYTHONPYCACHEPREFIX": str(cache.bytecode())}
     options = ("-q", "-p", "no:cacheprovider", f"--junit-xml={folder / 'results.xml'}")
     command = [interpreter(pin, Index()), "-m", "pytest", *options, "tests/synccount"]
     done = subprocess.run(command, cwd=project.root, env=variables, capture_output=True, text=True)

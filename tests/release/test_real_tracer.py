@@ -55,7 +55,7 @@ def test_custom_operators_and_subclasses_are_still_followed(project, tmp_path, s
     link_libraries(tmp_path)
     (subject := tmp_path / "subject.py").write_text(SUBJECT)
     (tmp_path / "job.json").write_text(dumps(TracerJob({str(subject): [[1, 100]]}, str(tmp_path / "trace"))))
-    python = (interpreter(project.pin(), Index()), "-E", "-X", f"pycache_prefix={cache.root() / 'bytecode'}")
+    python = (interpreter(project.pin(), Index()), "-E", "-X", f"pycache_prefix={cache.bytecode()}")
     printed = run(*python, *start, "job.json", "-m", "subject", folder=tmp_path).out
     assert printed.split() == [f"{subject}:13"]
     trace = read_trace(SimpleNamespace(scratch=tmp_path, in_source=str))[str(subject)]

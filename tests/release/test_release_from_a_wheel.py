@@ -31,5 +31,5 @@ def test_the_installed_counter_and_its_plugin_need_only_torch(project, clone, fo
         "def test_mine(sync_log):\n    torch.ones(1, device='cuda').item()\n    assert sync_log.count == 1\n"
     )
     clean = [f"--unset={name}" for name in os.environ if name.startswith(("PYTHON", "PYTEST"))]
-    python = ("env", *clean, f"PYTHONPYCACHEPREFIX={cache.root() / 'bytecode'}", interpreter(project.pin(), Index()))
+    python = ("env", *clean, f"PYTHONPYCACHEPREFIX={cache.bytecode()}", interpreter(project.pin(), Index()))
     assert "1 passed" in run(*python, "-m", "pytest", "test_mine.py", folder=folder).out

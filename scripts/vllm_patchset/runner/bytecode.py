@@ -8,7 +8,7 @@ from vllm_patchset.system import cache
 
 def bytecode_of(folder: Path) -> Path:
     """Where runs keep it."""
-    return cache.root() / "bytecode" / folder.relative_to(folder.anchor)
+    return cache.bytecode() / folder.relative_to(folder.anchor)
 
 
 def link_bytecode(alias: Path, original: Path) -> None:

@@ -158,7 +158,7 @@ class Runner:
             "PATH": os.pathsep.join((str(self.python.parent), os.environ.get("PATH", os.defpath))),  # For ninja.
             "no_proxy": ",".join(direct),
             "PYTHONPATH": os.pathsep.join(map(str, (self.folders[build], self.scratch / "lib"))),
-            "PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode"),  # Imports dominate the time otherwise.
+            "PYTHONPYCACHEPREFIX": str(cache.bytecode()),
             "PYTHONUTF8": str(sys.flags.utf8_mode),  # Paths must read the same on both sides.
             "PYTHONUNBUFFERED": "1",
             "PYTHONFAULTHANDLER": "1",

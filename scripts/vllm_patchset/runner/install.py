@@ -33,10 +33,14 @@ _IDLE_VARIABLES = re.compile(
 _ASK_TORCH = "import json, torch; print(json.dumps([torch.__version__, torch.cuda.is_available()]))"
 
 
+def _with_bytecode(python: Path) -> list[str]:
+    return [str(python), "-X", f"pycache_prefix={cache.bytecode()}"]
+
+
 def _device(python: Path, wanted: str) -> str:
     if wanted not in ("auto", "cuda"):
         return wanted
-    done = subprocess.run([python, "-c", _ASK_TORCH], cwd="/", capture_output=True, text=True)
+    done = subprocess.run([*_with_bytecode(python), "-c", _ASK_TORCH], cwd="/", capture_output=True, text=True)
     version, has_gpu = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else (None, False)
     if wanted == "cuda" and not has_gpu:
         found = f"torch {version} sees none" if version else f"{python} cannot import torch"
@@ -67,7 +71,7 @@ def _interpreter(pin: Pin, index: Index, run_options: RunOptions) -> tuple[Path,
 def calibrate(project: Project, pin: Pin, index: Index, python: Path | None = None, as_json: bool = False) -> int:
     """`python -m synccount calibrate`, with the pin's torch unless `python` has another. Returns its exit code."""
     python = python or environment.interpreter(pin, index)
-    command: list[str | Path] = [python, "-E", "-B", "-m", "synccount", "calibrate", *(["--json"] if as_json else [])]
+    command = [*_with_bytecode(python), "-E", "-B", "-m", "synccount", "calibrate", *(["--json"] if as_json else [])]
     with _scratch(project) as scratch:
         return subprocess.run(command, cwd=scratch / "lib").returncode
 

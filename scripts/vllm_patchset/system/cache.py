@@ -23,6 +23,11 @@ def root() -> Path:
     return (Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("vllm-patchset")).resolve()
 
 
+def bytecode() -> Path:
+    """Python's `pycache_prefix` for all that runs in a pin's environment. Imports dominate the time otherwise."""
+    return root() / "bytecode"
+
+
 def path(name: str) -> Path:
     """A place in the cache. `cleaning` must know the form of its name.
 

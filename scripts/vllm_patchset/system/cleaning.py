@@ -95,7 +95,7 @@ def clear_cache() -> Cleared:
     if root.exists():
         with locked(root):
             sweep(root)
-            _clear_bytecode(root / "bytecode", cleared)
+            _clear_bytecode(cache.bytecode(), cleared)
             for folder in filter(Path.is_dir, (root / kind for kind in _KINDS)):
                 _clear_entries(folder, root, cleared)
     return cleared

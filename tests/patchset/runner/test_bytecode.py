@@ -28,7 +28,7 @@ def builds(tmp_path, monkeypatch):
 def imported(build):
     """What the modules print, and those of them that were compiled."""
     command = [sys.executable, "-v", "-S", "-c", f"import {', '.join(MODULES)}"]
-    variables = {"PYTHONPYCACHEPREFIX": str(cache.root() / "bytecode")}
+    variables = {"PYTHONPYCACHEPREFIX": str(cache.bytecode())}
     done = subprocess.run(command, cwd=build, env=variables, capture_output=True, text=True, check=True)
     compiled = {name for name in MODULES if f"code object from {build}/{name.replace('.', '/')}.py" in done.stderr}
     return "".join(done.stdout.split()), compiled
