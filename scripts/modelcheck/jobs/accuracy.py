@@ -6,7 +6,6 @@ of what the patches change. Here each question is a chat request with its pictur
 
 import contextlib
 import itertools
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +19,7 @@ import PIL.Image
 
 from modelcheck.encoded import picture_file
 from modelcheck.front_ends import data_url, part
-from modelcheck.jobs.answers import start_model
+from modelcheck.jobs.answers import end, start_model
 from modelcheck.wire.bench_messages import AccuracyJob, ScoredAnswer, Scores
 from modelcheck.wire.messages import ModelJob
 from modelcheck.wire.offline import go_offline
@@ -135,5 +134,5 @@ def main(job: AccuracyJob, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(loads(AccuracyJob, Path(sys.argv[1]).read_text()), Path(sys.argv[2]))
-    os._exit(0)  # Tearing down all that vLLM has imported would take seconds.
+    main(asked := loads(AccuracyJob, Path(sys.argv[1]).read_text()), Path(sys.argv[2]))
+    end(asked.model)

@@ -46,6 +46,12 @@ def start_model(job: ModelJob) -> Any:
     return LLM(model, **{"limit_mm_per_prompt": {"image": 2}, "enable_prefix_caching": False, **options, **job.options})
 
 
+def end(job: ModelJob) -> None:
+    """Tearing down all that vLLM has imported takes seconds, and only real workers have anything to give back."""
+    if not job.native:
+        os._exit(0)
+
+
 def _completion(output: Any) -> Completion:
     own = output.outputs[0]
     logprobs = [{str(token): each.logprob for token, each in step.items()} for step in own.logprobs]
@@ -76,5 +82,5 @@ def main(job: ModelJob, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(loads(ModelJob, Path(sys.argv[1]).read_text()), Path(sys.argv[2]))
-    os._exit(0)  # Tearing down all that vLLM has imported would take seconds.
+    main(asked := loads(ModelJob, Path(sys.argv[1]).read_text()), Path(sys.argv[2]))
+    end(asked)
