@@ -117,7 +117,7 @@ def in_forks(
         if not running:
             return
         youngest = min(job.clock[_SECONDS] for job in running.values())
-        time.sleep(min(0.01 + youngest / 100, 0.1))  # Waking up would take a fiftieth of a processor otherwise.
+        time.sleep(min(0.01 + youngest / 100, 0.1))  # A short job ends soon, and a long one needs few looks.
         for pid, job in list(running.items()):
             found, status = os.waitpid(pid, os.WNOHANG)
             if not found:

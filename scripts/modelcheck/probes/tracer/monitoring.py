@@ -3,7 +3,7 @@
 import sys
 import threading
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, FrameType
 
 from modelcheck.probes.tracer.recorder import Recorder, Watched
 
@@ -55,20 +55,21 @@ class _Listener:
             frame = self._thread.running = self._frames.setdefault(id(sys._getframe(1)), _Frame(watched))
         frame.place = frame.watched.step(frame.place, offset)
 
-    def on_yield(self, code: CodeType, offset: int, value: object) -> None:
+    def _forget(self, frame: FrameType) -> _Frame | None:
         self._thread.running = None
-        self._frames.pop(id(sys._getframe(1)), None)
+        return self._frames.pop(id(frame), None)
+
+    def on_yield(self, code: CodeType, offset: int, value: object) -> None:
+        self._forget(sys._getframe(1))
 
     def on_exit(self, code: CodeType, offset: int, value: object) -> None:
-        self._thread.running = None
-        if frame := self._frames.pop(id(sys._getframe(1)), None):
+        if frame := self._forget(sys._getframe(1)):
             frame.watched.leave(frame.place)
 
     def on_exception(self, code: CodeType, offset: int, error: BaseException) -> None:
         """No step leads to its handler."""
         if code.co_filename in self._files:
-            self._thread.running = None
-            self._frames.pop(id(sys._getframe(1)), None)
+            self._forget(sys._getframe(1))
 
 
 def start(recorder: Recorder, *, in_imports: bool) -> None:
