@@ -10,7 +10,8 @@ from vllm_patchset.upstream.environment import interpreter
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ONE_TILE = {"mm_processor_kwargs": {"size": {"longest_edge": 512}, "do_image_splitting": False}}
-SHORT = {"max_model_len": 256, "max_num_batched_tokens": 256}  # The engine starts with a step of the greatest size.
+# The engine would start with a step of the greatest size, pictures included.
+SHORT = {"max_model_len": 256, "max_num_batched_tokens": 256, "skip_mm_profiling": True}
 # All but the data and the length of an answer is lm-eval's own for MMMU.
 TASK = """\
 task: colours

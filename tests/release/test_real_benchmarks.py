@@ -18,7 +18,6 @@ from vllm_patchset.runner.install import runner_for
 from vllm_patchset.runner.options import RunOptions
 from vllm_patchset.series.project import Project
 from vllm_patchset.surveys import parity
-from vllm_patchset.system.errors import BadInput
 from vllm_patchset.upstream.environment import interpreter
 
 
@@ -81,5 +80,3 @@ def test_the_tracking_pins_benchmarks(own):
         assert check_host(runner).rust.seconds > 0
         (level,) = bench_load(runner, "tiny:qwen3-vl", {}, clients=[2], seconds=0.1, rounds=6).levels
         assert min(level.stock.per_second, level.patched.per_second, level.patched.peak_bytes) > 0
-        with pytest.raises(BadInput, match="names no family"):
-            bench_load(runner, "real-size:typo", {}, [1], 0.1, 6)

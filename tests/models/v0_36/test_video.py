@@ -194,7 +194,8 @@ def test_the_frames_are_stocks(settings):
 def test_damage_to_the_tables_gives_stocks_frames_or_stocks_error():
     """Of those files that are not left to stock's code. On some others OpenCV ends the process."""
     h264 = importlib.import_module("vllm.multimodal.video_decoders.h264")
-    rng, plain, cases = random.Random(0), files()[0]["with sound"], {}
+    short = video_file(pan(96, 64, 20), encoder={"x264-params": "keyint=8"})
+    rng, plain, cases = random.Random(0), remuxed(short, sound=True), {}
     boxes = [found.start() for found in re.finditer(b"mvhd|tkhd|elst|mdhd|stts|stss|ctts|stsc|stsz|stco", plain)]
     for _ in range(400):
         at = rng.choice(boxes) + rng.randrange(-4, 24)

@@ -173,3 +173,4 @@ def test_load_compares_rates_and_needs_a_model_that_takes_pictures(locked):
     (level,) = json.loads(locked.run("bench", "load", "--model=tiny:tiny", "--clients=2", "--json").out)["levels"]
     assert (level["clients"], level["stock"]["per_second"], level["speedup"]["value"]) == (2, 20, 3)
     assert "tiny:text takes no pictures" in locked.run("bench", "load", "--model=tiny:text", code=2).err
+    assert "names no family" in locked.run("bench", "load", "--model=real-size:typo", code=2).err
