@@ -64,12 +64,27 @@ def traced_labels(python, folder, source):
         ("def g():\n  return 0\nif g():\n  pass\nprint()", [1], ["if g(): true"]),
         ("def g():\n  return 1\nif g():\n  pass\nprint()", [1], ["if g(): false"]),
         ("try:\n  if 1 / x:\n    print()\nexcept ZeroDivisionError:\n  pass", [0, 1], ["if 1 / x: false"]),
+        ("if all(y for y in [x]):\n  return 1\nreturn 2", [1], ["if all((y for y in [x])): false"]),
+        ("if (lambda: x)():\n  return 1\nreturn 2", [1], ["if (lambda: x)(): false"]),
+        ("if [y for y in [x]]:\n  return 1\nreturn 2", [1], ["if [y for y in [x]]: false"]),
+        ("if {y for y in [x] if y}:\n  return 1", [0, 1], []),
+        (
+            "try:\n  if [1 / y for y in [x]]:\n    print()\nexcept ZeroDivisionError:\n  pass",
+            [0, 1],
+            ["if [1 / y for y in [x]]: false"],
+        ),
     ],
 )
 def test_branches(python, tmp_path, body, arguments, expected):
     source = "def f(x):\n" + "".join(f"  {line}\n" for line in body.split("\n"))
     source += f"for x in {arguments}:\n  try:\n    f(x)\n  except ZeroDivisionError:\n    pass\n"
     assert traced_labels(python, tmp_path, source)[0] == expected
+
+
+def test_an_error_that_passes_through_finally_has_not_run_its_last_branch(python, tmp_path):
+    source = "def f(x):\n  try:\n    1 / x\n  finally:\n    if x:\n      return x\n"
+    source += "try:\n  f(0)\nexcept ZeroDivisionError:\n  pass\n"
+    assert "if x: true" in traced_labels(python, tmp_path, source)[0]
 
 
 blocks = st.recursive(
@@ -130,6 +145,21 @@ async def f(x):
     return x
 async def both():
     await asyncio.gather(f(1), f(2))
+asyncio.run(both())
+""",
+    "cancelled": """
+import asyncio
+async def f(wait):
+    try:
+        if await asyncio.sleep(wait, True):
+            print()
+    except asyncio.CancelledError:
+        pass
+async def both():
+    late = asyncio.create_task(f(60))
+    await f(0)
+    late.cancel()
+    await late
 asyncio.run(both())
 """,
     "threads": """

@@ -11,7 +11,7 @@ assert sys.version_info >= (3, 12)
 
 _TOOL = 4  # Python reserves 0 to 2 and 5 for debuggers and the like, and hypothesis takes 3.
 _EVENTS = sys.monitoring.events
-_EVERYWHERE = _EVENTS.PY_START | _EVENTS.RAISE | _EVENTS.PY_UNWIND
+_EVERYWHERE = _EVENTS.PY_START | _EVENTS.RAISE | _EVENTS.RERAISE | _EVENTS.PY_UNWIND
 _IN_WATCHED_CODE = _EVENTS.PY_RESUME | _EVENTS.INSTRUCTION | _EVENTS.PY_YIELD | _EVENTS.PY_RETURN
 _LISTENERS = {
     _EVENTS.PY_START: "on_entry",
@@ -20,6 +20,7 @@ _LISTENERS = {
     _EVENTS.PY_YIELD: "on_yield",
     _EVENTS.PY_RETURN: "on_exit",
     _EVENTS.RAISE: "on_exception",
+    _EVENTS.RERAISE: "on_exception",
     _EVENTS.PY_UNWIND: "on_exception",
 }
 

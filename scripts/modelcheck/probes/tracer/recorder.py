@@ -2,14 +2,20 @@
 
 import inspect
 import json
+import opcode
 import os
+import re
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+_EXPRESSIONS = ("<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
+_HIDDEN_RAISE = re.compile(r"(\x{COPY:02x}\x{POP_EXCEPT:02x})?\x{RERAISE:02x}".format_map(opcode.opmap).encode())
+"""Python gives these instructions the position of whatever stands before them, which may not have run."""
+
 
 def _owner(frame: FrameType) -> str | None:
-    """The class on which a method runs."""
+    """The class on which a method runs. Before Python 3.13, asking keeps its arguments alive until it returns."""
     if not frame.f_code.co_argcount or (name := frame.f_code.co_varnames[0]) not in ("self", "cls"):
         return None
     value = frame.f_locals.get(name)
@@ -22,7 +28,10 @@ class Watched:
 
     def __init__(self, code: CodeType, record: Callable[..., None]) -> None:
         self._code, self._record = code, record
-        positions = [None if None in each else each for each in code.co_positions()]
+        # Steps out of an `if`'s condition show that it was false. Those of a frame inside that condition do not.
+        self._keeps_place = code.co_name not in _EXPRESSIONS
+        hidden = {at for found in _HIDDEN_RAISE.finditer(code.co_code[::2]) for at in range(*found.span())}
+        positions = [None if None in each or at in hidden else each for at, each in enumerate(code.co_positions())]
         self._places = list(dict.fromkeys([None, *positions]))
         numbers = {place: number for number, place in enumerate(self._places)}
         self._number_by_instruction = [numbers[each] for each in positions]
@@ -41,7 +50,7 @@ class Watched:
         if number not in self._seen_after[previous]:
             self._record("step", self._code.co_filename, self._places[previous], self._places[number])
             self._seen_after[previous].add(number)
-        return number
+        return number if self._keeps_place else 0
 
     def leave(self, previous: int) -> None:
         self._record("step", self._code.co_filename, self._places[previous], None)
