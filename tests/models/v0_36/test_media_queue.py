@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import random
 import threading
 import time
@@ -121,11 +122,14 @@ def test_a_burst_of_one_new_item_is_decoded_and_processed_once(item):
 
 
 def test_prompts_that_are_rendered_together_can_be_sent_in_their_order():
-    """The first takes longer, and both have one new picture."""
+    """The first takes longer, and both have one new picture.
+
+    They come as tokens: stock's tokenizing, too, may let the second arrive first.
+    """
     front_end = new_front_end("qwen3-vl")
     renderer, shared, mark = front_end.renderer, scene(96, 96), "<|vision_start|><|image_pad|><|vision_end|>"
     prompts = [
-        {"prompt": mark * len(images), "multi_modal_data": {"image": images}}
+        {"prompt_token_ids": renderer.tokenizer.encode(mark * len(images)), "multi_modal_data": {"image": images}}
         for images in ([scene(120, 120), shared], [shared])
     ]
     info = renderer.mm_processor.info
@@ -142,8 +146,12 @@ def test_prompts_that_are_rendered_together_can_be_sent_in_their_order():
 
 
 @needs_the_patch
-def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order():
-    """As the chunks of a transcription do. The second is slow, and another request passes it."""
+@pytest.mark.parametrize("is_instant", [False, True])
+def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order(is_instant):
+    """As the chunks of a transcription do. The second is slow, and another request passes it.
+
+    If the first is done by the time that it is awaited, some Pythons go on without giving other tasks a turn.
+    """
     entered, released, mark = threading.Event(), threading.Event(), "<|vision_start|><|image_pad|><|vision_end|>"
     prompts = [{"prompt": mark, "multi_modal_data": {"image": [scene(side, side)]}} for side in (64, 96, 128, 160)]
 
@@ -151,6 +159,12 @@ def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order():
         if data["image"][0].width == 96:
             entered.set()
             released.wait(PATIENCE)
+
+    def wrap_future(job, wrap=asyncio.wrap_future, numbers=itertools.count()):  # noqa: B008
+        if not is_instant or next(numbers):
+            return wrap(job)
+        (done := asyncio.Future()).set_result(job.result())
+        return done
 
     async def both():
         call = asyncio.create_task(renderer.render_cmpl_async(prompts[:3]))
@@ -162,7 +176,7 @@ def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order():
 
     with closing(new_front_end("qwen3-vl")) as front_end:
         renderer = front_end.renderer
-        with before(renderer.mm_processor.info, "parse_mm_data", hold):
+        with before(renderer.mm_processor.info, "parse_mm_data", hold), mock.patch("asyncio.wrap_future", wrap_future):
             assert asyncio.run(both()) == list(renderer.mm_processor_cache._cache.order)
 
 
