@@ -50,7 +50,9 @@ def test_cuda_without_a_gpu_is_exit_3(locked):
 def test_with_a_gpu_the_scenarios_run_on_it(proven, tree, tmp_path):
     """The interpreter only claims to have one, so this shows that the choice arrives, and nothing about CUDA."""
     python = tmp_path / "python"
-    python.write_text(f'#!/bin/sh\ncase $2 in *torch*) echo \'["9", true]\';; *) exec {sys.executable} "$@";; esac\n')
+    python.write_text(
+        f'#!/bin/sh\ncase $* in *torch.cuda*) echo \'["9", true]\';; *) exec {sys.executable} "$@";; esac\n'
+    )
     python.chmod(0o755)
     options = ("--source", tree, "--python", python)
     assert json.loads(proven.run("syncs", "--json", *options).out)["device"] == "simulated"
