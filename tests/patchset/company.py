@@ -9,10 +9,16 @@ import sys
 import threading
 from urllib.parse import urlsplit
 
+import pytest
+
 from fake_vllm import FakeIndex, wheel
 from vllm_patchset.index.client import Index
 from vllm_patchset.index.uv_tool import run_uv
 from vllm_patchset.system import cache
+
+TOKEN = "k3Jd9sL"
+MAIN = '[[index]]\nurl = "{main}"\ndefault = true\n'
+EXTRA = '[[index]]\nname = "our-own"\nurl = "{extra}"\n'
 
 
 def make_certificates(folder):
@@ -121,3 +127,10 @@ def by_its_uv(requirement="vllm", index=None):
     """The version that the tool's uv chooses."""
     options = ("--no-deps", "--no-header", "--no-annotate", "--python", sys.executable)
     return run_uv(index or Index(), "pip", "compile", "-", *options, stdin=requirement).strip().partition("==")[2]
+
+
+BOTH = pytest.mark.parametrize("client", [by_the_tool, by_its_uv])
+
+
+def cases(*settings):
+    return pytest.mark.parametrize("settings", settings, ids=["+".join(each) for each in settings])
