@@ -27,7 +27,6 @@ _BY_FOLDER = {
     "scripts/synccount/": (f"{_REAL}/test_counter_under_each_pin.py", f"{_REAL}/test_types.py"),
     "tests/synccount/": (f"{_REAL}/test_counter_under_each_pin.py",),
     "patches/": (f"{_REAL}/test_every_series.py", f"{_TOOL}/repository"),
-    f"{_TOOL}/conftest.py": (_TOOL,),
     f"{_TOOL}/fakes/": (f"{_TOOL}/runner", f"{_TOOL}/bench", f"{_TOOL}/surveys"),
 }
 """What no import shows. The first that fits counts."""
@@ -60,6 +59,8 @@ def _tests_for(root: Path, name: str) -> Iterator[str]:
         yield from _BY_FOLDER[folder]
     elif name.startswith((f"{_TOOL}/", f"{_REAL}/")) and path.match("test_*.py"):
         yield name
+    elif name.startswith(f"{_TOOL}/") and path.name == "conftest.py":
+        yield str(path.parent)
     elif name.startswith("scripts/vllm_patchset/"):
         yield f"{_TOOL}/{path.parts[2] if len(path.parts) > 3 else 'cli'}"
     elif not name.startswith("tests/"):

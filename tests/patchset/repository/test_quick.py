@@ -18,6 +18,8 @@ from workbench import git
         ("scripts/modelcheck/wire/messages.py", "tests/patchset/surveys/test_parity.py", "tests/patchset/surveys"),
         ("tests/patchset/histories.py", "tests/patchset/nightly/test_nightly.py", "tests/patchset"),
         ("tests/patchset/merge/test_pick.py", "tests/patchset/merge/test_pick.py", "tests/patchset/merge"),
+        ("tests/patchset/index/conftest.py", "tests/patchset/index", "tests/patchset"),
+        ("tests/patchset/conftest.py", "tests/patchset", "tests/release"),
         ("docs/architecture.md", "tests/patchset/repository", "tests/patchset/cli"),
     ],
 )
