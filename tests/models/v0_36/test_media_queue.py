@@ -160,7 +160,9 @@ def test_the_prompts_of_one_call_enter_the_mirror_together_and_in_their_order(is
             entered.set()
             released.wait(PATIENCE)
 
-    def wrap_future(job, wrap=asyncio.wrap_future, numbers=itertools.count()):  # noqa: B008
+    wrap, numbers = asyncio.wrap_future, itertools.count()
+
+    def wrap_future(job):
         if not is_instant or next(numbers):
             return wrap(job)
         (done := asyncio.Future()).set_result(job.result())
