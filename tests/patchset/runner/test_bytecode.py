@@ -10,7 +10,7 @@ from vllm_patchset.runner.bytecode import bytecode_of, share_bytecode
 from vllm_patchset.system import cache
 from vllm_patchset.system.cleaning import clear_cache
 
-MODULES = ("vllm.beside", "vllm.deep.changed", "vllm.deep.same.inner", "vllm.same.inner")
+MODULES = ("vllm.beside", "vllm.deep.changed", "vllm.deep.same.inner", "vllm.same.nested.inner")
 
 
 @pytest.fixture
@@ -22,6 +22,7 @@ def builds(tmp_path, monkeypatch):
             (file := tmp_path / build / f"{module.replace('.', '/')}.py").parent.mkdir(parents=True, exist_ok=True)
             file.write_text(f"print({value if 'changed' in module else 0})")
             os.utime(file, (1e9, 1e9 if "changed" in module else 1e9 + 100 * value))
+    (tmp_path / "patched/vllm/deep/added.py").touch()
     return tmp_path / "stock", tmp_path / "patched"
 
 
