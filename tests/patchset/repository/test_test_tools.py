@@ -19,10 +19,8 @@ def get_tools(tmp_path):
         for name, body in {"quilt": "", "actionlint": "", **programs}.items():
             (folder / name).write_text(f"#!/bin/sh\n{body}\n")
             (folder / name).chmod(0o755)
-        command, variables = (
-            [PROJECT.root / "scripts/get-test-tools", folder.parent],
-            {"PATH": f"{folder}:{os.defpath}"},
-        )
+        command = [PROJECT.root / "scripts/get-test-tools", folder.parent]
+        variables = {"PATH": f"{folder}:{os.defpath}"}
         return subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, check=True).stderr
 
     return run
